@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from foretell.errors import ScriptError
-from foretell.io.formats.csv import elements, head
+from foretell.io.formats.csv import elements, first_lines
 from foretell.io.text import fields
 from foretell.ops.values import is_dense, is_sparse
 from tests.io.files import read, read_with_warnings, saved, write
@@ -140,7 +140,7 @@ def test_what_a_gap_is_under_metadata(file, entries, gap):
 
 @pytest.mark.parametrize("sep", [",", " ", "::"])
 def test_lines_too_long_to_split_at_once(tmp_path, monkeypatch, sep):
-    for module in (head, elements):
+    for module in (first_lines, elements):
         monkeypatch.setattr(module, "WIDE_LINE", 5000)
     monkeypatch.setattr(fields, "CHUNK_BYTES", 700)
     monkeypatch.setattr(elements.Parser, "_field_by_field", None)

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from foretell.io.parallel import ordered_map
-from foretell.ops.claims import claim, granting
+from foretell.ops.claims import claim, claim_handler
 from foretell.ops.values import ListValue
 from foretell.runtime.spilling import replace_everywhere
 from tests.support.processes import foretell
@@ -131,7 +131,7 @@ def test_a_spilled_matrix_is_freed_at_once():
 def test_a_claim_counts_on_the_threads_that_read_a_file():
     claims = []
     context = copy_context()
-    context.run(granting.set, claims.append)
+    context.run(claim_handler.set, claims.append)
     context.run(lambda: list(ordered_map(claim, [1e6, 2e6], threads=2)))
     assert sorted(claims) == [1e6, 2e6]
 

@@ -54,7 +54,7 @@ def _unsound(operator: Operator, operands: Sequence[Info]) -> str | None:
         name = operator.parameter_at(at).name
         if name in _ATTRIBUTES and not _ATTRIBUTES[name](operand.value, rank):
             return f"{name}: {operand.value!r:.40}"
-        if name == "pattern" and not keys.is_sound(operand.value, operands[at + 1 :], rank):
+        if name == "pattern" and not keys.is_valid(operand.value, operands[at + 1 :], rank):
             return f"entries for the key {operand.value!r:.40}"
     is_partial = operator.role is Role.TRANSPOSE and rank not in (
         None,

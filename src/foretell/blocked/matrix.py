@@ -15,7 +15,7 @@ from foretell.blocked.thunks import Call, Shaped, Shared, Slice, Stored, Thunk, 
 from foretell.ir.info import Info, array_info, matrix_info
 from foretell.ops.claims import claim
 from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
-from foretell.ops.storage import dense, settle, stays_sparse
+from foretell.ops.storage import dense, stays_sparse, valid_matrix
 from foretell.ops.values import ArrayValue, Elsewhere, Matrix, Value, describe, frame_info
 from foretell.support.lazy import cached_property, np, sp
 
@@ -148,7 +148,7 @@ class Blocked(Elsewhere):
             return stacked(*map(_claimed_copy, self.blocks()))
         source = self.transpose_of or self
         if self.info.sparse and source is not self:
-            return settle(source.collected().T)
+            return valid_matrix(source.collected().T)
         if self.info.sparse:
             return stacked(sp.csr_array((0, self.shape[1])), *map(sp.csr_array, self.blocks()))
         whole, done = np.empty(self.shape, self.info.dtype or np.float64), 0

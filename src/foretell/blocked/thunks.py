@@ -13,7 +13,7 @@ from typing import Any, Self, TypeAlias
 
 from foretell.blocked.frames import standalone
 from foretell.ops.operator import Context
-from foretell.ops.storage import dense, settle
+from foretell.ops.storage import dense, valid_matrix
 from foretell.ops.values import ArrayValue, Matrix, Value, is_array, is_dense, is_frame, is_sparse
 from foretell.support.lazy import np, pa, sp
 from foretell.support.recursion import recursive
@@ -130,7 +130,7 @@ def stacked(*blocks: Matrix) -> Matrix:
     if is_array(blocks[0]):
         return ArrayValue(np.concatenate([x.array for x in blocks]))
     if any(map(is_sparse, blocks)):
-        return settle(sp.vstack([sp.csr_array(x) for x in blocks], format="csr"))
+        return valid_matrix(sp.vstack([sp.csr_array(x) for x in blocks], format="csr"))
     return np.concatenate(blocks)
 
 

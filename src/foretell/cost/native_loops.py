@@ -179,7 +179,7 @@ def _is_known(operator: Operator, values: Sequence[Info]) -> bool:
         return operator.role in native.ROLES
     if not any(x.is_matrix or x.kind is Kind.UNKNOWN for x in values[1:]):
         return False
-    from foretell.ops.matrices.in_core import EXPANSIONS
+    from foretell.ops.matrices.core_expansions import EXPANSIONS
 
     return operator.name in EXPANSIONS
 

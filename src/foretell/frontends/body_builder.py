@@ -91,4 +91,4 @@ class BodyBuilder:
 def outlives_block(builtin: Builtin) -> bool:
     """Whether what follows a call must be planned apart from it."""
     operator = catalog.find_operator(builtin.name) if isinstance(builtin, Macro) else builtin
-    return isinstance(operator, Operator) and (operator.sized_by_data or operator.isolated)
+    return isinstance(operator, Operator) and (operator.sized_by_data or operator.is_barrier)

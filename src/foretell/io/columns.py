@@ -20,13 +20,13 @@ def chosen_columns(source: Source, names: Sequence[str]) -> Sequence[int]:
     for column in wanted:
         if isinstance(column, int):
             if column > len(names):
-                raise source.fault(f"columns asks for column {column}, found {len(names)}")
+                raise source.error(f"columns asks for column {column}, found {len(names)}")
             chosen.append(column - 1)
         elif column not in positions:
             hint = suggestion(column, names[:1000])
-            raise source.fault(f"no column is named {quoted(column)}{hint}")
+            raise source.error(f"no column is named {quoted(column)}{hint}")
         elif len(positions[column]) > 1:
-            raise source.fault(f"several columns are named {quoted(column)}; give its number")
+            raise source.error(f"several columns are named {quoted(column)}; give its number")
         else:
             chosen += positions[column]
     return chosen

@@ -57,7 +57,7 @@ class Replacement(ExitStack):
         # A link's target may have a .mtd of its own, which must not go stale.
         beside_target = filter(os.path.exists, [metadata_path(self._target)])
         self._metadata = {os.path.realpath(x) for x in (metadata_path(path), *beside_target)}
-        with turn_at(self._target):
+        with write_lock(self._target):
             self._check_target()
         self.draft = self._draft_for(self._target)
 
@@ -89,13 +89,13 @@ class Replacement(ExitStack):
 
         If `describes` names an existing file or folder, only its readers may read the new file.
         """
-        with turn_at(self._target if describes is None else os.path.realpath(describes)):
+        with write_lock(self._target if describes is None else os.path.realpath(describes)):
             self._commit(metadata, describes)
 
     def commit_beside_own(self, result: str) -> None:
         """Commits next to `result`, unless another writer has replaced it since this thread did."""
         target = os.path.realpath(result)
-        with turn_at(target):
+        with write_lock(target):
             own_target, stamp = getattr(_written, "last", (None, None))
             if own_target != target or stamp == _stamp(target):
                 self._commit(None, result)
@@ -196,7 +196,7 @@ def _holds_only_output(folder: str) -> bool:
 
 
 @contextmanager
-def turn_at(target: str) -> Iterator[None]:
+def write_lock(target: str) -> Iterator[None]:
     """A lock for the writers of one path, across threads and processes.
 
     Where the system offers no lock, nobody waits. A killed process releases the lock.

@@ -31,7 +31,7 @@ def detect_format(source: Source) -> Format:
         return signed
     for magic, description in _UNSUPPORTED.items():
         if part.head.startswith(magic):
-            raise part.fault(f"this is {description}, which foretell does not read")
+            raise part.error(f"this is {description}, which foretell does not read")
     named = format_by_extension(source.path) or format_by_extension(part.name)
     # Text without a banner is not Matrix Market, but SystemDS's users call anything .mtx.
     if named and not (named.magic and named.numbers_per_element):
@@ -54,7 +54,7 @@ def _format_of_lines(source: Source) -> str:
         return "text"
     if not lines:
         return "csv"
-    raise source.fault(
+    raise source.error(
         "its lines may be `row column value` or a table of three columns; "
         'pass format="text" or format="csv"'
     )

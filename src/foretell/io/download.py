@@ -20,7 +20,7 @@ def start_of(url: str, version: tuple[Any, ...], check: Callable[[], None]) -> b
     """The file's first bytes, cached. They are enough for most of the reads that planning makes."""
     global _latest_start
     key, start = _latest_start
-    if key != (url, version) or not paths.names_contents(version):
+    if key != (url, version) or not paths.identifies_contents(version):
         with Download(url, version[0], b"", check) as stream:
             start = stream.read(_FEWEST_BYTES)
         _latest_start = (url, version), start

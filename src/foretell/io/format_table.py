@@ -13,7 +13,7 @@ and, if it can:
     frame_tasks(source, most_bytes) -> list of functions, which can be pickled
         In order they give the rows of `read_frame`, as tables of one schema that each hold about
         `most_bytes` at most. There is at least one. Making the list gives all the warnings; a
-        task may raise a fault, with its true line. In one process, run them in order.
+        task may raise an error, with its true line. In one process, run them in order.
     write_frame(frame, sink) -> entries
     write_frame_rows(table, first_row, sink)   rows whose bytes stand alone. They follow what
         `write_frame` writes for the same frame with no rows, which also gives the entries.

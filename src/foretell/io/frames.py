@@ -34,7 +34,7 @@ def require_frame_room(
     source: Source, rows: int, cols: int, element_bytes: int = ELEMENT_BYTES
 ) -> None:
     if cols > MOST_COLUMNS:
-        raise source.fault(f"a frame may have {MOST_COLUMNS:,} columns, found {cols:,}")
+        raise source.error(f"a frame may have {MOST_COLUMNS:,} columns, found {cols:,}")
     require_room(source, rows, cols, cols * (rows * element_bytes + BYTES_FOR_A_COLUMN))
 
 
@@ -53,7 +53,7 @@ def stated_types(source: Source, cols: int) -> tuple[str, ...] | None:
     if len(schema) == 1:
         return schema * cols
     says = source.who_says("schema")
-    raise source.fault(f"{says} has a schema of {len(schema)} columns, found {cols}")
+    raise source.error(f"{says} has a schema of {len(schema)} columns, found {cols}")
 
 
 def with_schema(frame: Value, source: Source, first_row: int = 0) -> Value:

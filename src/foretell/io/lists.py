@@ -25,26 +25,26 @@ def entry_names(value: ListValue) -> list[str]:
 
 def read_list(source: Source, read_entry: Callable[[str, Options], Value]) -> ListValue:
     if not paths.is_folder(source.path):
-        raise source.fault("expected a list, which is a folder, but found a file")
+        raise source.error("expected a list, which is a folder, but found a file")
     files: dict[int, str] = {}
     for file in paths.names_in(source.path):
         if file.startswith((".", "_")) or file.endswith(".mtd"):
             continue
         position, underscore, _ = file.partition("_")
         if not (underscore and position.isdecimal()) or int(position) in files:
-            raise source.fault(f"expected one POSITION_NAME file for each entry, found {file}")
+            raise source.error(f"expected one POSITION_NAME file for each entry, found {file}")
         files[int(position)] = file
     length = source.options.rows
     if length is not None and length != len(files):
-        raise source.fault(f"{source.who_says('rows')} says {length} entries, found {len(files)}")
+        raise source.error(f"{source.who_says('rows')} says {length} entries, found {len(files)}")
     items, names = [], []
     for at in range(len(files)):
         if at not in files:
-            raise source.fault(f"the entry whose name starts with {at}_ is missing")
+            raise source.error(f"the entry whose name starts with {at}_ is missing")
         path = paths.inside(source.path, files[at])
         # Only its own .mtd tells a scalar from a matrix, and Matrix Market has none.
         if not paths.exists(metadata_path(path)) and source.options.format != "mm":
-            raise source.fault(f"{metadata_path(files[at])} is missing")
+            raise source.error(f"{metadata_path(files[at])} is missing")
         items.append(read_entry(path, Options()))
         names.append(files[at].partition("_")[2])
     if all(name == _NO_NAME for name in names):

@@ -33,7 +33,7 @@ def require_room(
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     needed_bytes = max(needed_bytes, rows * row_bytes)  # even CSR keeps a number for each row
     if needed_bytes > memory:
-        raise source.fault(
+        raise source.error(
             f"its {rows:,} x {cols:,} elements need {needed_bytes / 1e9:,.0f} GB, "
             f"but this machine has {memory / 1e9:,.0f} GB of memory"
         )
@@ -76,7 +76,7 @@ def stack_rows(source: Source, blocks: Iterable[Dense], most_rows: int, cols: in
         if not len(block):
             continue
         if rows + len(block) > most_rows:
-            raise source.fault("the file grew while it was being read")
+            raise source.error("the file grew while it was being read")
         if whole is None:
             nnz += count_non_zeros(block)
             if prefers_sparse(most_rows, cols, nnz * most_rows / (rows + len(block))):
@@ -146,7 +146,7 @@ def matrix_of_elements(
         row, col = _first_repeat(elements)
         message = f"row {first_row + row + 1}, column {col + 1} is given more than once"
         if not add_repeats:
-            raise source.fault(message)
+            raise source.error(message)
         source.warn(f"{source.path}: {message}; repeated entries are summed")
     return matrix
 

@@ -127,7 +127,7 @@ READ = Operator(
     needs_context=True,
     sized_by_data=True,
     expected=lambda *operands: expected(*operands),
-    isolated=True,
+    is_barrier=True,
     shown_as=("PRead", "read"),
 )
 WRITE = Operator(

@@ -122,7 +122,7 @@ def version(file: str | int) -> tuple[Any, ...]:
     return found.st_size, found.st_mtime_ns
 
 
-def names_contents(version: tuple[Any, ...]) -> bool:
+def identifies_contents(version: tuple[Any, ...]) -> bool:
     """Whether a URL's version has a tag, which unlike a timestamp changes with every write."""
     return any(version[1:4])
 

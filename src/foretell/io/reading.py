@@ -12,7 +12,7 @@ from foretell.blocked.store import Store
 from foretell.blocked.thunks import Call
 from foretell.errors import ResourceError, ScriptError
 from foretell.io import lists, paths, scalars
-from foretell.io.blockwise.tasks import non_zeros_of, run_in_order, share_of, whole
+from foretell.io.blockwise.tasks import non_zeros_of, run_in_order, task_bytes, whole
 from foretell.io.detection import detect_format
 from foretell.io.expectation import stated_info, with_header
 from foretell.io.format_table import Format, format_by_magic
@@ -84,11 +84,11 @@ def _actual_format(source: Source) -> Format:
     if signed is None:
         if stated.name == "parquet":  # a file without rows starts differently
             return stated
-        raise source.fault(f'expected format "{stated.name}", but it does not start as one does')
+        raise source.error(f'expected format "{stated.name}", but it does not start as one does')
     if (stated.name, signed.name) == ("text", "mm"):  # as in SystemDS
         return signed
     says = source.who_says("format")
-    raise source.fault(f'{says} says format "{stated.name}", found "{signed.name}"')
+    raise source.error(f'{says} says format "{stated.name}", found "{signed.name}"')
 
 
 def _expected(source: Source, file_format: Format) -> Info:
@@ -102,11 +102,11 @@ def _read_elements(source: Source, store: Store | None) -> Value:
     _require_own_metadata(source)
     file_format = _actual_format(source)
     if source.options.columns and not file_format.selects_columns:
-        raise source.fault(f'format "{file_format.name}" takes no columns; index the result')
+        raise source.error(f'format "{file_format.name}" takes no columns; index the result')
     if file_format.name != "parquet" and any(x.partition for x in source.parts):
-        raise source.fault("only Parquet is read from folders named COLUMN=VALUE")
+        raise source.error("only Parquet is read from folders named COLUMN=VALUE")
     if source.options.kind is Kind.ARRAY and not file_format.defines("read_array"):
-        raise source.fault(f'expected format "npy", found "{file_format.name}"')
+        raise source.error(f'expected format "npy", found "{file_format.name}"')
     module, expected = file_format.module, _expected(source, file_format)
     store = store if source.is_on_disk else None
     if (expected.is_matrix or expected.is_array) and store and file_format.defines("read_blocks"):
@@ -136,7 +136,7 @@ def _check_claims(source: Source, file_format: Format, expected: Info, value: Va
     ]
     for field, noun, claimed, size, found in claims:
         if claimed is not None and not size.allows(found):
-            raise source.fault(
+            raise source.error(
                 _contradiction(source, field, f"{size.low:,} {noun}, found {found:,}")
             )
     counted = expected.is_matrix and options.nnz is not None
@@ -146,7 +146,7 @@ def _check_claims(source: Source, file_format: Format, expected: Info, value: Va
         # Such a file gets its size only from the .mtd, and any missing elements are zeros.
         if "nnz" in options.stored and file_format.needs_metadata and not file_format.stores_zeros:
             remedy = "if the rest of the .mtd is right, remove its nnz"
-            raise source.fault(f"{_contradiction(source, 'nnz', detail)}; {remedy}")
+            raise source.error(f"{_contradiction(source, 'nnz', detail)}; {remedy}")
         source.warn(f"{source.path}: {_contradiction(source, 'nnz', detail)}")
 
 
@@ -163,7 +163,7 @@ def _require_own_metadata(source: Source) -> None:
     options, name = source.options, metadata_path(source.path)
     if options.checksum is not None:
         if options.checksum != checksum_of(source.parts[0].head):
-            raise source.fault(
+            raise source.error(
                 f"{name} was written for other contents; delete it, or if it still describes "
                 f'the file, shorten its author to "{AUTHOR}"'
             )
@@ -171,7 +171,7 @@ def _require_own_metadata(source: Source) -> None:
         line = source.parts[0].head.decode("utf-8-sig", "replace").lstrip().partition("\n")[0]
         fields = [x for field in line.split(options.sep or ",") if (x := field.strip())]
         if fields and all(parse_double(x) is not None for x in fields):
-            raise source.fault(
+            raise source.error(
                 f"{name} says that it has a header, but its first line is {quoted(line)}; "
                 "delete the .mtd if it is left from another file, or else pass header=TRUE"
             )
@@ -179,7 +179,7 @@ def _require_own_metadata(source: Source) -> None:
 
 def _read_frame_blocks(source: Source, file_format: Format, store: Store) -> Value:
     """Reads a frame in blocks. An empty frame is returned as an ordinary one."""
-    tasks = file_format.module.frame_tasks(source, share_of(store, source.expected_bytes))
+    tasks = file_format.module.frame_tasks(source, task_bytes(store, source.expected_bytes))
     pieces, types = run_in_order(store, [Call(_block, x) for x in tasks])
     if not any(rows * cols for rows, cols in (x.shape for x in pieces)):
         return with_schema(empty_frame(store, pieces), source)

@@ -29,7 +29,7 @@ def read_scalar(source: Source) -> Scalar:
     value = parse(text.strip())
     if value is None:
         hint = "" if source.options.element_type else '; for text, pass value_type="string"'
-        raise part.fault(f"expected {expected}, found {quoted(text.strip())}{hint}", 1)
+        raise part.error(f"expected {expected}, found {quoted(text.strip())}{hint}", 1)
     return value
 
 

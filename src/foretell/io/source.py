@@ -36,20 +36,20 @@ class Part:
         """The folders named COLUMN=VALUE that contain it, below the path that is read."""
         self._location = paths.absolute(name)
         self._piped: bytes | None = None
-        self._is_away = False
+        self._is_on_worker = False
         self._version = version or (None,)
         if self._version[0] is None:  # a pipe, or a server that does not say how much it will send
             with paths.open_file(name) as pipe:
                 self._piped = pipe.read()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "head": self.head, "_start": b"", "_is_away": True}
+        return {**self.__dict__, "head": self.head, "_start": b"", "_is_on_worker": True}
 
     def open_raw(self) -> BinaryIO:
         if self._piped is not None:
             return io.BytesIO(self._piped)
         try:
-            if self._is_away:
+            if self._is_on_worker:
                 self.require_unchanged(self._location)
             if paths.is_url(self.name):
                 remote = Download(
@@ -58,7 +58,7 @@ class Part:
                 return io.BufferedReader(remote)
             return paths.open_file(self._location)
         except OSError as error:
-            if not self._is_away:
+            if not self._is_on_worker:
                 raise
             raise ScriptError(
                 f"a worker cannot read {self._location}: {error.strerror or 'no such file'}; "
@@ -66,7 +66,7 @@ class Part:
             ) from None
 
     def _require_same(self) -> None:
-        if not self._is_away:  # a worker has just checked
+        if not self._is_on_worker:  # a worker has just checked
             self.require_unchanged(self._location)
 
     @cached_property
@@ -75,9 +75,9 @@ class Part:
 
     def require_unchanged(self, file: str | int) -> None:
         if paths.version(file) != self._version:
-            raise self.fault(
+            raise self.error(
                 "the file changed while its rows were still needed; write to another path"
-                + ", and let each worker see the same file, not a copy" * self._is_away
+                + ", and let each worker see the same file, not a copy" * self._is_on_worker
             )
 
     @cached_property
@@ -102,7 +102,7 @@ class Part:
                 with gzip.GzipFile(fileobj=stream) as unpacked:
                     yield io.BufferedReader(_Unpacked(self, stream, unpacked))
             except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-                raise self.fault(f"the gzip data is cut short or damaged: {error}") from None
+                raise self.error(f"the gzip data is cut short or damaged: {error}") from None
 
     @cached_property
     def head(self) -> bytes:
@@ -112,7 +112,7 @@ class Part:
     def place(self, line: int | None = None) -> str:
         return self.name if line is None else f"{self.name}, line {line}"
 
-    def fault(self, message: str, line: int | None = None) -> ScriptError:
+    def error(self, message: str, line: int | None = None) -> ScriptError:
         return ScriptError(f"{self.place(line)}: {message}")
 
 
@@ -134,7 +134,7 @@ class _Unpacked(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         count = self._unpacked.readinto(memoryview(buffer)[:_BYTES_UNPACKED_AT_ONCE])
         if self._unpacked.tell() > max(_UNPACKED_FREELY, _MOST_EXPANSION * self._packed.tell()):
-            raise self._part.fault(
+            raise self._part.error(
                 f"it unpacks to over {_MOST_EXPANSION} times its size, which is the limit for "
                 "gzip; if that is expected, unpack it first"
             )
@@ -187,7 +187,7 @@ class Source:
             return [Part(self.path, self._status.version)]
         parts = list(self._parts_in(self.path, ()))
         if not parts:
-            raise self.fault("the folder holds no parts")
+            raise self.error("the folder holds no parts")
         return [part for part in parts if part.stored_bytes] or parts[:1]
 
     def _parts_in(self, folder: str, partition: tuple[str, ...]) -> Iterator[Part]:
@@ -200,12 +200,12 @@ class Source:
             elif found is not None and found.is_folder and "=" in name and name not in partition:
                 yield from self._parts_in(path, (*partition, name))
             else:
-                raise self.fault(f"expected a folder of part files, but {path} is not a file")
+                raise self.error(f"expected a folder of part files, but {path} is not a file")
 
     @property
     def only_part(self) -> Part:
         if len(self.parts) > 1:
-            raise self.fault(f"expected one file, found a folder of {len(self.parts)}")
+            raise self.error(f"expected one file, found a folder of {len(self.parts)}")
         return self.parts[0]
 
     @cached_property
@@ -227,7 +227,7 @@ class Source:
         """Where an option came from, for a message."""
         return metadata_path(self.path) if field in self.options.stored else "the call of read"
 
-    def fault(self, message: str) -> ScriptError:
+    def error(self, message: str) -> ScriptError:
         return ScriptError(f"{self.path}: {message}")
 
 

@@ -120,8 +120,8 @@ def expression(op: str, operands: Sequence[str]) -> str:
     operator = catalog.find_operator(op)
     if op in _SPELLINGS and _SPELLINGS[op].count("{") <= len(operands):
         return _SPELLINGS[op].format(*operands)
-    if operator and operator.spelled and len(operands) == len(operator.parameters):
-        return f"({operator.spelled.format(*operands)})"
+    if operator and operator.template and len(operands) == len(operator.parameters):
+        return f"({operator.template.format(*operands)})"
     if op == "<index>" and len(operands) == 5:
         return f"{operands[0]}[{_ranges(operands[1:])}]"
     if op == "<list>" and operands:

@@ -12,7 +12,7 @@ NOTABLE_BYTES = 2**21
 SMALLEST_CLAIM = 2**14
 """Smaller claims are ignored, so that a small step pays only for the call."""
 
-granting: ContextVar[Callable[[float], None] | None] = ContextVar("granting", default=None)
+claim_handler: ContextVar[Callable[[float], None] | None] = ContextVar("claim_handler", default=None)
 """The running program's memory guard, which may raise NoRoomError. None outside a run."""
 
 
@@ -24,7 +24,7 @@ class NoRoomError(ResourceError):
 def claim(size: float) -> None:
     """Raises NoRoomError if `size` more bytes do not fit in the budget. A claim is never released:
     each is checked against the resident size at that time."""
-    if size >= SMALLEST_CLAIM and (grant := granting.get()) is not None:
+    if size >= SMALLEST_CLAIM and (grant := claim_handler.get()) is not None:
         grant(size)
 
 

@@ -23,7 +23,7 @@ class ElementMath(Protocol):
 
 
 class Elementwise(NamedTuple):
-    """Each element of the result depends on the matching elements of the operands."""
+    """Each element of the result depends only on the matching elements of the operands."""
 
     expression: Callable[..., Lanes]
     """Takes an ElementMath and then Lanes for each operand."""

@@ -11,7 +11,7 @@ _LARGEST_CACHED_SIDE = 2000
 _SLOWDOWN_PER_DOUBLING, _MOST_SLOWDOWN = 0.5, 1.7
 
 
-class Routine(NamedTuple):
+class RoutineCost(NamedTuple):
     """The cost model of one routine. Its large blocks run at nearly the rate of a matrix product.
     The panels between them use one thread, and dominate for a small or narrow matrix."""
 
@@ -37,15 +37,15 @@ class Routine(NamedTuple):
         return Serial(times * steps, Pace.PANELS)
 
 
-LU = Routine(2 / 3, 3.8)
-INVERSE = Routine(8 / 3, 4)
-TRIANGULAR_INVERSE = Routine(0.4, 1)
-CHOLESKY = Routine(0.39, 3)
-REFLECTIONS = Routine(0, 0, 1.4, 22, sweeps=True)
-QR = Routine(0, 0, 2.7, 48, sweeps=True)
-SYMMETRIC_VALUES = Routine(1.9, 37, sweeps=True)
-SYMMETRIC_VECTORS = Routine(5.2, 45, sweeps=True)
-GENERAL_VALUES = Routine(14, 150)
-GENERAL_VECTORS = Routine(24, 200)
-SINGULAR_VALUES = Routine(7.6, 12, 1.7, 25, sweeps=True)
-SINGULAR_VECTORS = Routine(11, 40, 4.5, 60, sweeps=True)
+LU = RoutineCost(2 / 3, 3.8)
+INVERSE = RoutineCost(8 / 3, 4)
+TRIANGULAR_INVERSE = RoutineCost(0.4, 1)
+CHOLESKY = RoutineCost(0.39, 3)
+REFLECTIONS = RoutineCost(0, 0, 1.4, 22, sweeps=True)
+QR = RoutineCost(0, 0, 2.7, 48, sweeps=True)
+SYMMETRIC_VALUES = RoutineCost(1.9, 37, sweeps=True)
+SYMMETRIC_VECTORS = RoutineCost(5.2, 45, sweeps=True)
+GENERAL_VALUES = RoutineCost(14, 150)
+GENERAL_VECTORS = RoutineCost(24, 200)
+SINGULAR_VALUES = RoutineCost(7.6, 12, 1.7, 25, sweeps=True)
+SINGULAR_VECTORS = RoutineCost(11, 40, 4.5, 60, sweeps=True)

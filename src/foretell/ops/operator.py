@@ -14,7 +14,7 @@ from foretell.ir.hops import Hop
 from foretell.ir.info import ELEMENT_TYPE_OF, UNKNOWN, Info, Kind, Scalar, constant
 from foretell.ops.claims import claim
 from foretell.ops.fusion_roles import FusionRole
-from foretell.ops.outlines import outline_of
+from foretell.ops.operand_keys import operands_key
 from foretell.ops.parameters import Parameter
 from foretell.ops.partition import PartitionRule, unsplittable
 from foretell.ops.roles import Role
@@ -30,7 +30,7 @@ MOST_ELEMENTS_BY_SHORTCUT = 4096
 """Beyond this, the checks that a shortcut skips cost little beside the work."""
 _LONGEST_FOLDED_STRING = 10_000
 _SHORTEST_LONG_SIDE = 512
-_MOST_OUTLINES = 512
+_MOST_ACCEPTED_KEYS = 512
 
 
 class Effect(Enum):
@@ -109,7 +109,7 @@ def _is_foldable(value: Scalar | None) -> bool:
     return len(value) <= _LONGEST_FOLDED_STRING if type(value) is str else value is not None
 
 
-def _may_lead_to_much(operand: Value) -> bool:
+def _may_give_large_result(operand: Value) -> bool:
     """Whether an operand could make a result large: as a length, or in an outer product."""
     if type(operand) is int:
         return operand >= _SHORTEST_LONG_SIDE
@@ -157,7 +157,7 @@ class Operator(Builtin):
     their infos. By default, a result that may hold strings is bounded by their sum."""
     ignores_elements: bool = False
     """Whether it only passes matrices on or asks their size, so that they may be anywhere."""
-    measures: bool = False
+    gives_length: bool = False
     """Whether it returns a length of its operand, as `nrow` does."""
     moves_entries: bool = False
     """Like `ignores_elements`, but only when the first operand is a list."""
@@ -174,11 +174,11 @@ class Operator(Builtin):
     By default, any may."""
     expected: Callable[..., Info] | None = None
     """If the rule leaves sizes unknown: from the real operands' infos, the result to expect."""
-    isolated: bool = False
-    """Whether it is a barrier, across which no work may be moved."""
+    is_barrier: bool = False
+    """Whether no work may be moved across it."""
     shown_as: tuple[str, str] | None = None
     """SystemDS's names for its hop and its instruction."""
-    spelled: str | None = None
+    template: str | None = None
     """How reports and traces show an internal operator, with {0}, {1}... for its operands."""
     frame_form: str | None = None
     """The operator that replaces this one when the first operand is a frame, as "module.NAME" under
@@ -213,7 +213,7 @@ class Operator(Builtin):
             return None
         return self.on_frames if operands[0].kind is Kind.FRAME else self
 
-    def is_indifferent(self, first: Kind, operands: int) -> bool:
+    def reads_no_elements(self, first: Kind, operands: int) -> bool:
         """Whether a call reads no elements. A variadic operator does read those of a lone list."""
         joins_elements = self.variadic and operands == 1
         return self.ignores_elements or (
@@ -277,13 +277,13 @@ class Operator(Builtin):
         def checked(*operands: Value) -> Value:
             if shortcut is not None and (result := shortcut(*operands)) is not None:
                 return result
-            outline = outline_of(operands) if remembers else None
-            if outline not in accepted:
+            key = operands_key(operands) if remembers else None
+            if key not in accepted:
                 self.rule(*self.admit([describe(operand) for operand in operands]))
-                if len(accepted) >= _MOST_OUTLINES:
+                if len(accepted) >= _MOST_ACCEPTED_KEYS:
                     accepted.clear()
-                if outline is not None:
-                    accepted.add(outline)
+                if key is not None:
+                    accepted.add(key)
             if not converts_any:
                 return kernel(*leading, *operands)
             if len(operands) > len(converts):
@@ -297,7 +297,7 @@ class Operator(Builtin):
 
     def claim_room(self, *operands: Value) -> None:
         """Claims this operator's memory, for a kernel that calls it out of the guard's sight."""
-        if any(map(_may_lead_to_much, operands)):
+        if any(map(_may_give_large_result, operands)):
             infos = [describe(x) for x in operands]
             work = self.cost(result := self.infer(infos), *self.admit(infos))
             claim(0 if work.claims else result.bytes + work.scratch + work.rare_scratch)

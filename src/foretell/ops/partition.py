@@ -23,7 +23,7 @@ class Partition(NamedTuple):
     block_kernel: Callable[..., Value] | None = None
     """Replaces the kernel if a block's position matters. It takes the block's range of rows, the
     total number of rows, and the operands."""
-    may_refuse: bool = False
+    may_fail: bool = False
     """Whether some element values make it fail, so that it must not be deferred."""
 
 

@@ -71,7 +71,7 @@ def bytes_in_row_order(array: Any) -> Iterator[Any]:
         yield np.ascontiguousarray(stretch).view(np.uint8).data
 
 
-def settle(result: Any) -> Matrix:
+def valid_matrix(result: Any) -> Matrix:
     """Turns a new SciPy or NumPy result into a valid matrix, dense or CSR. May modify `result`."""
     if isinstance(result, np.ndarray):
         return dense(result)
@@ -85,12 +85,12 @@ def settle(result: Any) -> Matrix:
     return narrowed(matrix) if elements and stays_sparse(matrix.nnz / elements) else dense(matrix)
 
 
-def compressed(values: Dense, columns: Any, starts: Any, shape: tuple[int, int]) -> Matrix:
-    """Like `settle`, but far faster, for CSR arrays that are sorted and have no duplicates."""
+def from_csr(values: Dense, columns: Any, starts: Any, shape: tuple[int, int]) -> Matrix:
+    """A faster `valid_matrix`, for CSR arrays that are sorted and have no duplicates."""
     matrix = sp.csr_array((values, columns, starts), shape=shape)
     elements = int(shape[0]) * int(shape[1])
     if not (elements and stays_sparse(values.size / elements) and values.all()):
-        return settle(matrix)
+        return valid_matrix(matrix)
     matrix.has_canonical_format = True
     return narrowed(matrix)
 
@@ -102,15 +102,15 @@ def from_entries(values: Dense, rows: Any, cols: Any, shape: tuple[int, int]) ->
     """
     follows = rows[1:] > rows[:-1]
     if len(rows) == shape[0] and follows.all():
-        return compressed(values, cols, np.arange(shape[0] + 1, dtype=cols.dtype), shape)
+        return from_csr(values, cols, np.arange(shape[0] + 1, dtype=cols.dtype), shape)
     ends = np.flatnonzero(follows)
     follows |= (rows[1:] == rows[:-1]) & (cols[1:] > cols[:-1])
     if not (len(rows) and follows.all()):
         del follows, ends
-        return settle(sp.coo_array((values, (rows, cols)), shape=shape).tocsr())
+        return valid_matrix(sp.coo_array((values, (rows, cols)), shape=shape).tocsr())
     starts = np.zeros(shape[0] + 1, cols.dtype)
     starts[1:][rows[ends]], starts[1:][rows[-1]] = ends + 1, len(rows)
-    return compressed(values, cols, np.maximum.accumulate(starts, out=starts), shape)
+    return from_csr(values, cols, np.maximum.accumulate(starts, out=starts), shape)
 
 
 def index_type(*sizes: int) -> Any:

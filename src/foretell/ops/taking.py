@@ -6,7 +6,7 @@ from typing import Any
 
 from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.claims import claim
-from foretell.ops.storage import compressed, entries_in_lines, settle, sparse_bytes
+from foretell.ops.storage import entries_in_lines, from_csr, sparse_bytes, valid_matrix
 from foretell.ops.threads import in_bands, is_banded
 from foretell.ops.values import Matrix, is_sparse
 from foretell.support.lazy import np
@@ -20,9 +20,9 @@ def take(matrix: Matrix, positions: Any, axis: int) -> Matrix:
         entries = entries_in_lines(matrix, axis)[positions].sum(dtype=np.int64)
         claim(sparse_bytes(entries, 4 * (matrix.shape[0] if axis else len(positions))))
         if axis:
-            return settle(matrix[:, positions])
+            return valid_matrix(matrix[:, positions])
         rows = matrix[positions]
-        return compressed(rows.data, rows.indices, rows.indptr, rows.shape)
+        return from_csr(rows.data, rows.indices, rows.indptr, rows.shape)
     claim(ELEMENT_BYTES * len(positions) * matrix.shape[1 - axis])
     shape = (len(matrix), len(positions)) if axis else (len(positions), matrix.shape[1])
     if not is_banded(*shape):

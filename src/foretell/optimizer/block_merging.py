@@ -34,7 +34,7 @@ def run(program: Program, context: PassContext) -> Program:
 
 def _is_joinable(block: Block) -> bool:
     return isinstance(block, BasicBlock) and not any(
-        hop.op == DEFINED or (hop.op not in LEAVES and catalog.operator(hop.op).isolated)
+        hop.op == DEFINED or (hop.op not in LEAVES and catalog.operator(hop.op).is_barrier)
         for hop in block.hops
     )
 

@@ -80,7 +80,7 @@ def _is_unsteady(hop: Hop, changing: Container[str], unsteady: Container[Hop]) -
     if (
         hop.info.has_elements
         or hop.info.value is not None
-        or (hop.inputs and catalog.operator(hop.op).measures)
+        or (hop.inputs and catalog.operator(hop.op).gives_length)
     ):
         return False
     if hop.op == VARIABLE:

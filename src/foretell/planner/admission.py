@@ -15,9 +15,9 @@ from foretell.planner.live_values import LiveValues
 from foretell.planner.pipeline import Compiled
 from foretell.runtime.allocations import (
     dense_bytes,
-    is_indifferent,
     may_reuse_memory,
     over_budget,
+    reads_no_elements,
 )
 from foretell.runtime.instructions import CodeBlock, Instruction, instructions_of
 from foretell.runtime.placement import Home
@@ -108,7 +108,7 @@ class _Admission(LiveValues[_Matrix]):
 
 def _must_run_here(instruction: Instruction) -> bool:
     placement = instruction.placement
-    return not is_indifferent(instruction) and (
+    return not reads_no_elements(instruction) and (
         placement is None or placement.runs_at is Home.LOCAL
     )
 

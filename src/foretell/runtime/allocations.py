@@ -47,7 +47,7 @@ def may_be_large(instruction: Instruction) -> bool:
     ):
         return False
     operator = catalog.operator(instruction.opcode)
-    if operator.indexes or is_indifferent(instruction):
+    if operator.indexes or reads_no_elements(instruction):
         return False
     if is_estimated or operator.effect is Effect.OBSERVES:
         return True
@@ -69,13 +69,13 @@ def _most_scratch(operator: Operator, results: list[Info], operands: list[Info])
     return work.scratch + work.rare_scratch + work.kept
 
 
-def is_indifferent(instruction: Instruction, first: Kind | None = None) -> bool:
+def reads_no_elements(instruction: Instruction, first: Kind | None = None) -> bool:
     """Whether an instruction runs the same wherever its operands lie. `first` is the kind of its
     first operand, if the plan does not know that."""
     if instruction.fusion is not None or not instruction.operands:
         return False
     kind = first or instruction.operands[0].info.kind
-    return catalog.operator(instruction.opcode).is_indifferent(kind, len(instruction.operands))
+    return catalog.operator(instruction.opcode).reads_no_elements(kind, len(instruction.operands))
 
 
 def may_run_large_program(instruction: Instruction) -> bool:

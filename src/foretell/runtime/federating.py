@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from foretell.ir.info import Kind
 from foretell.ops.operator import Kernel
 from foretell.ops.values import ListValue, Value, lies_at_sites
-from foretell.runtime.allocations import is_indifferent
+from foretell.runtime.allocations import reads_no_elements
 from foretell.runtime.backend import Sites
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.kernels import as_promised
@@ -38,7 +38,7 @@ class Federator:
     def ready_for(self, instruction: Instruction, here: Ready) -> Ready:
         """`here` is the guard's decision for an instruction that does not run at the sites."""
         opens = self.watches(instruction)
-        passes_lists = is_indifferent(instruction, Kind.LIST)
+        passes_lists = reads_no_elements(instruction, Kind.LIST)
 
         def meets_sites(registers: dict[str, Value], keys: Sequence[str]) -> bool:
             if passes_lists and type(registers[keys[0]]) is ListValue:

@@ -31,11 +31,11 @@ from foretell.ops.values import (
 from foretell.runtime.allocations import (
     NEGLIGIBLE_BYTES,
     Need,
-    is_indifferent,
     is_repeatable,
     may_be_large,
     may_run_large_program,
     over_budget,
+    reads_no_elements,
 )
 from foretell.runtime.backend import Blocks, RemoteLoop, Resources, Sites, TieredRun
 from foretell.runtime.federating import Federator
@@ -152,13 +152,13 @@ class Guard:
         )
 
     def _within_budget(self, instruction: Instruction, kernel: Kernel) -> Ready | None:
-        if not may_have_matrices(instruction) or is_indifferent(instruction):
+        if not may_have_matrices(instruction) or reads_no_elements(instruction):
             return None
         placement = instruction.placement
         is_remote = placement.runs_at in IN_BLOCKS if placement else forces_blocks(self._settings)
         is_large = may_be_large(instruction)
         has_large_result = any(x.info.bytes >= NOTABLE_BYTES for x in instruction.results)
-        takes_lists_anywhere = is_indifferent(instruction, Kind.LIST)
+        takes_lists_anywhere = reads_no_elements(instruction, Kind.LIST)
         may_repeat = is_repeatable(instruction)
         needs = cache(lambda: self._resources.need_of(instruction))
         small = SmallOperands(instruction)

@@ -17,7 +17,7 @@ from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Kernel
 from foretell.ops.planning.placing import DOWNLOAD, UPLOAD
 from foretell.ops.values import ListValue, Mirrored, Value, is_array, is_elsewhere, is_matrix
-from foretell.runtime.allocations import is_indifferent
+from foretell.runtime.allocations import reads_no_elements
 from foretell.runtime.backend import Device, TieredRun
 from foretell.runtime.instructions import CodeBlock, Instruction, Place
 from foretell.runtime.placement import Home
@@ -48,7 +48,7 @@ class Offloader:
         placement = instruction.placement
         is_planned = placement.runs_at is Home.GPU if placement else self._forced
         form_for = cache(lambda: self.device.forms_for(instruction))
-        passes_lists = instruction.operands and is_indifferent(instruction, Kind.LIST)
+        passes_lists = instruction.operands and reads_no_elements(instruction, Kind.LIST)
 
         def ready(frames: Frames, keys: Sequence[str]) -> Kernel | None:
             operands = [frames[-1][x] for x in keys]
@@ -130,7 +130,7 @@ class Offloader:
 def _reads_the_clock(instruction: Instruction) -> bool:
     """GPU kernels run asynchronously, so reading the clock must first wait for them."""
     is_bare = instruction.fusion is None and not instruction.operands
-    return is_bare and catalog.operator(instruction.opcode).isolated
+    return is_bare and catalog.operator(instruction.opcode).is_barrier
 
 
 def _is_worth_following(value: Value) -> bool:

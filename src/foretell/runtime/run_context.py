@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 from foretell.errors import ForetellError, ScriptError
 from foretell.ir.info import Kind
 from foretell.ir.program import Program
-from foretell.ops.claims import granting
+from foretell.ops.claims import claim_handler
 from foretell.ops.operator import Context
 from foretell.ops.threads import sharer
 from foretell.ops.values import ListValue, Value
@@ -64,7 +64,7 @@ class RunContext:
         if self._main is None:  # kept, for a program that is run again
             self._main = self._main_of(plan)
         outer, grant, share_out = sys.exception(), self._guard.memory.grant, self._backend.share_out
-        granted, shared = granting.set(grant), sharer.set(share_out)
+        granted, shared = claim_handler.set(grant), sharer.set(share_out)
         try:
             return self._main({x: y.taken() if type(y) is Loan else y for x, y in inputs.items()})
         except ScriptError as error:
@@ -72,7 +72,7 @@ class RunContext:
             raise
         finally:
             sharer.reset(shared)
-            granting.reset(granted)
+            claim_handler.reset(granted)
 
     def _main_of(self, plan: Program) -> _Main:
         executor, guard = self._executor(plan, self._recompiler), self._guard

@@ -11,7 +11,7 @@ import scipy.sparse
 import foretell as ft
 from foretell import catalog
 from foretell.backends.cpu.loops import core, matrices, scalars
-from foretell.ops.matrices.in_core import EXPANSIONS
+from foretell.ops.matrices.core_expansions import EXPANSIONS
 from foretell.ops.roles import Role
 from foretell.runtime import native_loops as native
 from tests.backends.generated_plans import ELEMENT_OPERATORS

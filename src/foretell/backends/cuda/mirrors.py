@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from foretell.backends.cuda.library import DeviceValue, cp, cpsp, reporting_failures
 from foretell.ir.info import Info, array_info, matrix_info
-from foretell.ops.storage import dense, settle
+from foretell.ops.storage import dense, valid_matrix
 from foretell.ops.values import (
     ArrayValue,
     Mirrored,
@@ -108,5 +108,5 @@ def _copy_of(array: Value) -> DeviceValue:
 @reporting_failures()
 def _downloaded(value: DeviceValue) -> Value:
     if not is_dense(value):
-        return settle(value.get())
+        return valid_matrix(value.get())
     return packed(value).get(out=np.empty(value.shape, value.dtype))

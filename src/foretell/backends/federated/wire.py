@@ -12,7 +12,7 @@ from typing import Any
 
 from foretell.io.sparse_input import check_sparse
 from foretell.ir.info import EXACT_INTEGERS
-from foretell.ops.storage import dense, settle
+from foretell.ops.storage import dense, valid_matrix
 from foretell.ops.values import Value, is_scalar, is_sparse
 from foretell.support.lazy import np, sp
 
@@ -110,7 +110,7 @@ class Message:
             check_sparse(matrix := sp.csr_array((elements, columns, starts), shape=(rows, cols)))
         except ValueError as error:
             raise MalformedError(f"a sparse matrix is not valid: {error}") from None
-        return settle(matrix)
+        return valid_matrix(matrix)
 
 
 def encoded(value: Value, body: Body) -> object:

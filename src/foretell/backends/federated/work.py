@@ -14,7 +14,7 @@ from foretell.kernels.cplan import CONSTANT, INPUT, CNode, CPlan, Layout, Templa
 from foretell.kernels.partition import averages, cplan_partition
 from foretell.kernels.shapes import check_cplan
 from foretell.ops.fusion_roles import Axis, FusionRole, Product, Reduce
-from foretell.ops.matrices.numpy_elements import derived_operators, may_refuse_elements
+from foretell.ops.matrices.numpy_elements import derived_operators, may_fail_on_elements
 from foretell.ops.operator import Effect, Operator
 from foretell.ops.parameters import TEXT
 from foretell.ops.partition import Partition, unsplittable
@@ -42,7 +42,7 @@ def is_permitted(operator: Operator) -> bool:
         and (not operator.needs_context or isinstance(role_of(operator.name), Product))
         and not any(x.accepts.element_types == TEXT.element_types for x in operator.parameters)
         and not _is_for_frames(operator)
-        and not may_refuse_elements(operator)
+        and not may_fail_on_elements(operator)
         and not any(x.accepts.kinds == {Kind.ARRAY} for x in operator.parameters)
     )
 

@@ -29,7 +29,7 @@ def scalar_result(op: str, operands: Sequence[Sketch], info: Info) -> Sketch:
         return Sketch(BOOLEAN)
     if info.value is None:
         return Sketch(info, is_noted=any(x.is_noted for x in operands))
-    if catalog.operator(op).measures:
+    if catalog.operator(op).gives_length:
         return Sketch(info, doubt=Doubt.LONGEST if operands[0].at_bound else Doubt.NONE)
     return Sketch(info, doubt=doubt_of(operands))
 

@@ -63,7 +63,7 @@ def _is_on_single_elements(loop: While, scope: Scope) -> bool:
 
 def _picks(hop: Hop) -> bool:
     operator = catalog.operator(hop.op)
-    return operator.indexes or operator.measures or operator.role in (Role.VIEW, Role.UPDATE)
+    return operator.indexes or operator.gives_length or operator.role in (Role.VIEW, Role.UPDATE)
 
 
 def _guards_against_zero(term: Hop, test: Mapping[Hop, Sketch]) -> bool:

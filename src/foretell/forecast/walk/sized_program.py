@@ -94,7 +94,7 @@ def _folds(hop: Hop, inputs: Sequence[Hop]) -> bool:
     if hop.op in LEAVES:
         return False
     is_known = all(x.info.value is not None or x.info.is_absent for x in inputs)
-    return is_known or catalog.operator(hop.op).measures
+    return is_known or catalog.operator(hop.op).gives_length
 
 
 def _without_values(info: Info) -> Info:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from foretell.blocked.matrix import Blocked, cut_up
 from foretell.blocked.store import KEEP, Piece, Store
 from foretell.blocked.thunks import Call, Stored, Thunk, one_result
-from foretell.io.blockwise.tasks import gathered, matrix_of, run_in_order, share_of, whole
+from foretell.io.blockwise.tasks import gathered, matrix_of, run_in_order, task_bytes, whole
 from foretell.io.matrices import (
     Elements,
     as_indexes,
@@ -134,7 +134,7 @@ class Listing:
             lengths = [len(x.sampled_rows) for _, x in self._tables]
             elements = np.repeat(np.divide([x.shape[0] for x, _ in self._tables], lengths), lengths)
             order = np.argsort(sampled)
-            most = share_of(self._store, count * BYTES_FOR_AN_ELEMENT) / BYTES_FOR_AN_ELEMENT
+            most = task_bytes(self._store, count * BYTES_FOR_AN_ELEMENT) / BYTES_FOR_AN_ELEMENT
             buckets = (np.cumsum(elements[order]) - 1) // max(most, 1)
             cuts.update(sampled[order][1:][np.diff(buckets) > 0].tolist())
         most_rows = max(1, int(self._store.capacity.block_bytes // row_bytes))
@@ -169,7 +169,7 @@ def _shares(table: Dense, cuts: Any) -> Any:
 def column_by_column(vector: Blocked, place: Callable[[Dense, int], Elements]) -> Listing:
     """Lists the values of a column-major file. `place` takes some, and the position of the
     first."""
-    most = share_of(vector.store, vector.shape[0] * BYTES_FOR_AN_ELEMENT) // BYTES_FOR_AN_ELEMENT
+    most = task_bytes(vector.store, vector.shape[0] * BYTES_FOR_AN_ELEMENT) // BYTES_FOR_AN_ELEMENT
     ranges = cut_up(vector.cuts, max(1, int(most)))
     return Listing(
         vector.store, [Call(place, vector.rows(x.start, x.stop), x.start) for x in ranges]

@@ -27,7 +27,7 @@ def run_in_order(store: Store, tasks: Sequence[Call]) -> tuple[list[Piece], list
     if not tasks:
         return [], []
     if store.is_remote:
-        tasks = [Call(_fault_as_note, x.function, *x.arguments) for x in tasks]
+        tasks = [Call(_error_as_note, x.function, *x.arguments) for x in tasks]
     pieces, notes = store.run(tasks, [KEEP, GATHER])
     for note in notes:
         if isinstance(note, ScriptError):
@@ -35,7 +35,7 @@ def run_in_order(store: Store, tasks: Sequence[Call]) -> tuple[list[Piece], list
     return pieces, notes
 
 
-def _fault_as_note(function: Callable[..., Any], *arguments: Any) -> Any:
+def _error_as_note(function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)
     except ScriptError as error:
@@ -66,7 +66,7 @@ def non_zeros_of(matrix: Blocked) -> int:
     return sum(gathered(matrix.store, tasks))
 
 
-def share_of(store: Store, total_bytes: float) -> float:
+def task_bytes(store: Store, total_bytes: float) -> float:
     """The bytes for one task. If the user asks for blocks, even a small file is split."""
     capacity = store.capacity
     fewest = max(capacity.slots, _TASKS_IF_FORCED if capacity.block_rows else 1)

@@ -37,7 +37,7 @@ def _shape(source: Source, last_row: int, last_col: int) -> tuple[int, int]:
     shape = (last_row if rows is None else rows, last_col if cols is None else cols)
     if rows is None or cols is None:
         if not last_row:
-            raise source.fault("it has no entries, so its size is unknown; pass rows and cols")
+            raise source.error("it has no entries, so its size is unknown; pass rows and cols")
         source.warn(
             f"{source.path}: taken to be {shape[0]:,} x {shape[1]:,} from its largest indexes; "
             "pass rows and cols if it ends in zeros"
@@ -107,13 +107,13 @@ def _frame_elements(source: Source) -> dict[tuple[int, int], str | None]:
                 continue
             match = _FRAME_LINE.fullmatch(line)
             if match is None:
-                raise part.fault(f"expected `row column value`, found {quoted(line)}", number)
+                raise part.error(f"expected `row column value`, found {quoted(line)}", number)
             row, col = int(match[1]), int(match[2])
             for (noun, limit), index in zip(limits.items(), (row, col), strict=True):
                 if not 1 <= index <= (LARGEST_COUNT if limit is None else limit):
-                    raise part.fault(bad_index(noun, limit, str(index)), number)
+                    raise part.error(bad_index(noun, limit, str(index)), number)
             if (row, col) in elements:
-                raise part.fault(f"row {row}, column {col} is given more than once", number)
+                raise part.error(f"row {row}, column {col} is given more than once", number)
             elements[row, col] = match[3]
     return elements
 

@@ -33,7 +33,7 @@ from foretell.io.text.fields import parse_chunks, split_words
 from foretell.io.text.lines import Chunk, source_chunks
 from foretell.io.text.output import DOUBLE, INDEX, Numbers, write_numbers
 from foretell.io.text.spans import Span, spans_of
-from foretell.io.text.triples import bad_index, fault_at, first_bad_index, require_numbers
+from foretell.io.text.triples import bad_index, error_at, first_bad_index, require_numbers
 from foretell.ir.info import ELEMENT_BYTES
 from foretell.ir.sizes import Size
 from foretell.ops.claims import claim
@@ -104,11 +104,11 @@ def _columns(source: Source, extents: Sequence[_Extent]) -> tuple[int, int]:
     """The index of the first feature, and the number of columns with the label."""
     options = source.options
     if not any(x.rows for x in extents) and options.rows is None:
-        raise source.fault("expected lines of `label index:value`, found none")
+        raise source.error("expected lines of `label index:value`, found none")
     first_index = int(not (options.zero_based or any(x.has_index_zero for x in extents)))
     features = max([0, *[x.last_index + 1 - first_index for x in extents]])
     if options.cols is not None and features > options.cols:
-        raise source.fault(
+        raise source.error(
             f"{source.who_says('cols')} says {options.cols:,} features, "
             f"found indexes from 0 to {features - 1:,}"
         )
@@ -179,13 +179,13 @@ def _parse(options: Options, chunk: Chunk, with_arrow: bool) -> _Rows:
         at = int(is_wrong.argmax())
         line = quoted(chunk.lines()[fields.line_of(at)])
         message = f"expected `label index:value ...`, found {line}, at {quoted(fields.at(at))}"
-        raise fault_at(chunk, fields, at, message)
+        raise error_at(chunk, fields, at, message)
     numbers = require_numbers(chunk, fields, with_arrow)
     positions: Any = np.flatnonzero(is_index)
     lowest = int(options.zero_based is False)
     if (bad := first_bad_index(numbers[positions], options.cols, lowest)) is not None:
         message = bad_index("feature", options.cols, fields.at(positions[bad]), lowest)
-        raise fault_at(chunk, fields, positions[bad], message)
+        raise error_at(chunk, fields, positions[bad], message)
     rows = np.repeat(np.arange(len(counts)), counts // 2)
     features = Elements(rows, as_indexes(numbers[positions]), numbers[positions + 1])
     return _Rows(numbers[starts], features)

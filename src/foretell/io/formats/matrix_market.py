@@ -73,7 +73,7 @@ def _header(source: Source) -> _Header:
         expected = (
             "%%MatrixMarket matrix, coordinate or array, real, integer or pattern, a symmetry"
         )
-        raise part.fault(f"expected {expected}; found {quoted(first, 80)}", number)
+        raise part.error(f"expected {expected}; found {quoted(first, 80)}", number)
     storage, field, symmetry = words
     is_array, sign = storage == "array", _MIRROR_SIGNS[symmetry]
     content = ((n, line) for n, line in lines if line.strip() and not line.lstrip().startswith("%"))
@@ -81,10 +81,10 @@ def _header(source: Source) -> _Header:
     sizes = [int(x) if re.fullmatch("[0-9]{1,18}", x) else -1 for x in line.split()]
     if len(sizes) != 3 - is_array or not all(0 <= size <= LARGEST_COUNT for size in sizes):
         expected = "`rows columns`" if is_array else "`rows columns entries`"
-        raise part.fault(f"expected the sizes as {expected}, found {quoted(line)}", number)
+        raise part.error(f"expected the sizes as {expected}, found {quoted(line)}", number)
     rows, cols = sizes[:2]
     if sign and rows != cols:
-        raise part.fault(f"a {symmetry} matrix must be square, found {rows} x {cols}", number)
+        raise part.error(f"a {symmetry} matrix must be square, found {rows} x {cols}", number)
     array_elements = rows * (rows + sign) // 2 if sign else rows * cols
     entries = array_elements if is_array else sizes[2]
     return _Header(is_array, field != "pattern", sign, rows, cols, entries, number)
@@ -106,7 +106,7 @@ def _body(source: Source, header: _Header) -> Iterator[Chunk]:
 def _check_count(source: Source, header: _Header, found: int) -> None:
     if found != header.entries:
         message = f"the header promises {header.entries:,} entries, found {found:,}"
-        raise source.parts[0].fault(message, header.last_line)
+        raise source.parts[0].error(message, header.last_line)
 
 
 def read_matrix(source: Source) -> Matrix:
@@ -144,7 +144,7 @@ def _without_marks(source: Source, elements: Elements) -> Elements:
         claim(_BYTES_TO_FIND_A_MIRROR * len(rows))
         halves = [np.unique(np.column_stack([rows[x], cols[x]]), axis=0) for x in sides]
         if len(np.unique(np.concatenate(halves), axis=0)) < sum(map(len, halves)):
-            raise source.fault("its header says symmetric, but it lists both (i, j) and (j, i)")
+            raise source.error("its header says symmetric, but it lists both (i, j) and (j, i)")
     return elements._replace(cols=cols)
 
 

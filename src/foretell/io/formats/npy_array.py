@@ -45,24 +45,24 @@ def array_header(source: Source, stream: Any, kinds: str = "biuf") -> ArrayHeade
         with ignoring_warnings():
             header = ArrayHeader(*read(io.BytesIO(length + text)))
     except (ValueError, TypeError, SyntaxError, TokenError, RecursionError) as error:
-        raise source.fault(f"the .npy header is damaged: {error!s:.120}") from None
+        raise source.error(f"the .npy header is damaged: {error!s:.120}") from None
     if min(header.shape, default=0) < 0 or any(type(x) is not int for x in header.shape):
-        raise source.fault(f"the .npy header is damaged: it has the shape {header.shape!s:.120}")
+        raise source.error(f"the .npy header is damaged: it has the shape {header.shape!s:.120}")
     if source.options.kind is Kind.ARRAY:
         return _checked_for_array(source, header)
     if header.dtype.kind not in kinds:
-        raise source.fault(f"expected an array of real numbers, found one of {header.dtype}")
+        raise source.error(f"expected an array of real numbers, found one of {header.dtype}")
     if len(header.shape) > 2:
-        raise source.fault(f"expected an array of up to two dimensions, found {header.shape}")
+        raise source.error(f"expected an array of up to two dimensions, found {header.shape}")
     return header
 
 
 def _checked_for_array(source: Source, header: ArrayHeader) -> ArrayHeader:
     dtype, shape = header.dtype, header.shape
     if dtype.kind not in "biufc" or (dtype.name not in DTYPE_BYTES and not is_matrix(header)):
-        raise source.fault(f"expected an array of numbers, found one of {dtype!s:.120}")
+        raise source.error(f"expected an array of numbers, found one of {dtype!s:.120}")
     if len(shape) > MOST_DIMENSIONS or math.prod(filter(None, shape)) * dtype.itemsize >= 2**63:
-        raise source.fault(f"the .npy header is damaged: it has the shape {shape!s:.120}")
+        raise source.error(f"the .npy header is damaged: it has the shape {shape!s:.120}")
     return header
 
 
@@ -82,7 +82,7 @@ def value_info(source: Source, header: ArrayHeader) -> Info:
     if source.options.kind is not Kind.ARRAY:
         return matrix_info(*matrix_shape(header))
     if header.dtype.name not in DTYPE_BYTES:
-        raise source.fault(f"expected an array of numbers, found one of {header.dtype}")
+        raise source.error(f"expected an array of numbers, found one of {header.dtype}")
     return array_info(header.shape, header.dtype.name, packed=not header.is_column_major)
 
 
@@ -115,7 +115,7 @@ def check_length(source: Source, header: ArrayHeader, found: int) -> None:
     rows, cols = matrix_shape(header)
     if found != (promised := rows * cols * header.dtype.itemsize):
         lengths = [f"{x:,}" for x in (header.shape if len(header.shape) > 2 else (rows, cols))]
-        raise source.fault(
+        raise source.error(
             f"the header promises {' x '.join(lengths)} elements in {promised:,} bytes, "
             f"found {'more' if found > promised else f'{found:,}'}"
         )

@@ -11,7 +11,7 @@ from foretell.blocked.matrix import Blocked, of_pieces
 from foretell.blocked.store import Store
 from foretell.blocked.thunks import Call
 from foretell.io.blockwise.listing import column_by_column, in_full_columns
-from foretell.io.blockwise.tasks import Resumable, run_in_order, share_of
+from foretell.io.blockwise.tasks import Resumable, run_in_order, task_bytes
 from foretell.io.formats.npy_array import (
     array_header,
     as_block,
@@ -53,7 +53,7 @@ def streamed_array(source: Source, store: Store, opener: Opener) -> Value:
     rows, cols = matrix_shape(header)
     width = 1 if header.is_column_major else cols
     info = matrix_info(rows * cols, 1) if header.is_column_major else value_info(source, header)
-    at_once = width * max(1, int(share_of(store, info.bytes) / info.element_bytes / width))
+    at_once = width * max(1, int(task_bytes(store, info.bytes) / info.element_bytes / width))
     values = Resumable(stretches, source.for_tasks(), opener, "biuf", at_once)
     pieces: list[Any] = []
     count, batch = -(-rows * cols // at_once), 64

@@ -16,7 +16,7 @@ from foretell.blocked.matrix import Blocked
 from foretell.blocked.store import Store
 from foretell.blocked.thunks import Call
 from foretell.io.blockwise.listing import BYTES_FOR_AN_ELEMENT, Listing
-from foretell.io.blockwise.tasks import Resumable, share_of
+from foretell.io.blockwise.tasks import Resumable, task_bytes
 from foretell.io.formats.npy_array import array_as_matrix, array_header, array_values, matrix_shape
 from foretell.io.formats.npy_stream import streamed_array, stretch, stretches
 from foretell.io.formats.npz_output import write_matrix
@@ -27,7 +27,7 @@ from foretell.io.source import Part, Source
 from foretell.io.sparse_input import check_sparse
 from foretell.ir.info import ELEMENT_BYTES, Info, matrix_info
 from foretell.ir.sizes import Size
-from foretell.ops.storage import settle
+from foretell.ops.storage import valid_matrix
 from foretell.ops.values import Matrix
 from foretell.support.lazy import np, sp
 
@@ -45,12 +45,12 @@ class _Archive:
         self.names = files.namelist()
         self.is_sparse = {"format.npy", "shape.npy"} <= set(self.names)
         if "[Content_Types].xml" in self.names:
-            raise source.fault("this is an Excel or other Office file; save it as CSV")
+            raise source.error("this is an Excel or other Office file; save it as CSV")
         if any(x.compress_type not in _PACKINGS for x in files.infolist()):
-            raise source.fault("expected a zip that is stored or deflated, as NumPy writes it")
+            raise source.error("expected a zip that is stored or deflated, as NumPy writes it")
         if not self.is_sparse and [name[-4:] for name in self.names] != [".npy"]:
             found = ", ".join(self.names)
-            raise source.fault(f"expected a zip of one array or sparse matrix, found {found:.80}")
+            raise source.error(f"expected a zip of one array or sparse matrix, found {found:.80}")
 
     def require_room_for(self, members: Iterable[str]) -> None:
         """Requires room for the members and a copy, as the entries are checked or sorted."""
@@ -69,7 +69,7 @@ class _Archive:
     def sparse_shape(self) -> tuple[int, int]:
         shape = self.array("shape").reshape(-1).tolist()
         if len(shape) != 2 or not all(0 <= size <= LARGEST_COUNT for size in shape):
-            raise self.source.fault(f"expected the shape of a matrix, found {shape[:4]}")
+            raise self.source.error(f"expected the shape of a matrix, found {shape[:4]}")
         return shape[0], shape[1]
 
 
@@ -79,7 +79,7 @@ def _opened(source: Source, part: Part | None = None) -> Iterator[_Archive]:
         with (part or source.only_part).open() as stream, zipfile.ZipFile(stream) as files:
             yield _Archive(source, files)
     except _DAMAGE as error:
-        raise source.fault(f"the .npz file is cut short or damaged: {error!s:.120}") from None
+        raise source.error(f"the .npz file is cut short or damaged: {error!s:.120}") from None
 
 
 def read_header(source: Source) -> Info:
@@ -103,14 +103,14 @@ def read_matrix(source: Source) -> Matrix:
         if layout == "coo":
             has_coords = "coords.npy" in archive.names
             places = archive.array("coords") if has_coords else map(archive.array, ("row", "col"))
-            return settle(sp.coo_array((values, tuple(places)), shape=(rows, cols)))
+            return valid_matrix(sp.coo_array((values, tuple(places)), shape=(rows, cols)))
         if layout not in ("csr", "csc"):
-            raise source.fault(f"expected a csr, csc or coo matrix, found {layout!r:.20}")
+            raise source.error(f"expected a csr, csc or coo matrix, found {layout!r:.20}")
         indices, starts = archive.array("indices"), archive.array("indptr")
         build = sp.csr_array if layout == "csr" else sp.csc_array
         matrix = build((values, indices, starts), shape=(rows, cols))
         check_sparse(matrix)
-        return settle(matrix)
+        return valid_matrix(matrix)
 
 
 @contextmanager
@@ -141,7 +141,7 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
         is_plain = is_plain and not (starts[1:] < starts[:-1]).any()
     if not (names and is_plain and count and width == 1):
         return read_matrix(source)  # it handles the rare forms, and reports damage
-    at_once = max(1, int(share_of(store, count * BYTES_FOR_AN_ELEMENT) / BYTES_FOR_AN_ELEMENT))
+    at_once = max(1, int(task_bytes(store, count * BYTES_FOR_AN_ELEMENT) / BYTES_FOR_AN_ELEMENT))
     vectors = [
         Resumable(stretches, shared, partial(member, f"{name}.npy"), kinds, at_once)
         for name, kinds in (*[(x, "iu") for x in names], ("data", "biuf"))
@@ -172,5 +172,5 @@ def _elements(
     if lines is not None:
         places.insert(axis, np.repeat(np.arange(len(lines[1])) + lines[0], lines[1]))
     if not all(0 <= x.min() <= x.max() < size for x, size in zip(places, shape, strict=True)):
-        raise source.fault("the .npz file is cut short or damaged: an index is out of range")
+        raise source.error("the .npz file is cut short or damaged: an index is out of range")
     return Elements(places[0], places[1], values)

@@ -10,13 +10,14 @@ from foretell.io.matrices import row_ranges
 from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
 from foretell.ops.claims import claim
+from foretell.ops.storage import index_type
 from foretell.ops.values import Sparse, is_sparse
 from foretell.support.lazy import np, sp
 
 _BYTES_TO_CONVERT_AN_ELEMENT = 56
 
 
-class _Onward:
+class _Unseekable:
     """Hides `seek` from zipfile: gzip claims to have it, but cannot go back."""
 
     def __init__(self, stream: BinaryIO) -> None:
@@ -25,7 +26,7 @@ class _Onward:
 
 def write_matrix(matrix: Rows, sink: Sink) -> Entries:
     nnz = matrix.nnz
-    index = np.int32 if max(nnz, *matrix.shape) < 2**31 else np.int64
+    index = index_type(nnz, *matrix.shape)
     arrays: dict[str, tuple[Any, tuple[int, ...], Iterable[Any]]] = {
         "indices": (index, (nnz,), (x.indices for x in _pieces(matrix))),
         "indptr": (index, (matrix.shape[0] + 1,), _row_starts(matrix)),
@@ -34,7 +35,7 @@ def write_matrix(matrix: Rows, sink: Sink) -> Entries:
         "data": (np.float64, (nnz,), (x.data for x in _pieces(matrix))),
         "_is_array": (bool, (), [True]),
     }
-    stream: Any = _Onward(sink.stream)
+    stream: Any = _Unseekable(sink.stream)
     with zipfile.ZipFile(stream, "w") as archive:
         for name, (dtype, shape, pieces) in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:

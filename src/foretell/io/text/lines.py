@@ -47,7 +47,7 @@ def chunk_of(part: Part, first_line: int, raw: bytes) -> Chunk:
 
 def not_text(part: Part, encoding: str, line: int | None) -> ScriptError:
     hint = 'pass the right one, such as encoding="cp1252" or encoding="utf-16"'
-    return part.fault(f"the text is not in the encoding {encoding}; {hint}", line)
+    return part.error(f"the text is not in the encoding {encoding}; {hint}", line)
 
 
 def utf8_blocks(part: Part, encoding: str | None, at_once: int | None = None) -> Iterator[bytes]:
@@ -85,7 +85,7 @@ def whole_lines(part: Part, blocks: Iterable[bytes], last_end: bytes = b"\n") ->
             unfinished = io.BytesIO()
         unfinished.write(memoryview(block)[cut:])
         if unfinished.tell() > LONGEST_LINE:
-            raise part.fault(f"a line is longer than the limit of {LONGEST_LINE // 2**20} MiB")
+            raise part.error(f"a line is longer than the limit of {LONGEST_LINE // 2**20} MiB")
     if unfinished.tell():
         unfinished.write(last_end)
         yield unfinished.getvalue()

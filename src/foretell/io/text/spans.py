@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 from foretell.blocked.store import Store
 from foretell.blocked.thunks import Call
-from foretell.io.blockwise.tasks import Resumable, gathered, runs, share_of
+from foretell.io.blockwise.tasks import Resumable, gathered, runs, task_bytes
 from foretell.io.source import Part, Source
 from foretell.io.text import lines
 from foretell.io.text.lines import Chunk, numbered_chunks, part_chunks, within
@@ -51,7 +51,7 @@ class Span(NamedTuple):
             found += chunk.line_count
             yield chunk
         if found != self.line_count:
-            raise self.part.fault("the file changed while it was being read")
+            raise self.part.error("the file changed while it was being read")
 
     def _chunks(self) -> Iterator[Chunk]:
         if self.packed is not None:
@@ -70,11 +70,11 @@ def spans_of(
     encoding, total = source.options.encoding, source.expected_bytes
     stride = max(_FEWEST_BYTES_COUNTED, total // store.capacity.slots + 1)
     if store.capacity.block_rows:
-        stride = int(share_of(store, total)) + len(codecs.BOM_UTF8) + 1
-    at_once = min(lines.CHUNK_BYTES, int(share_of(store, total)) // _CHUNKS_IN_A_TASK + 1)
+        stride = int(task_bytes(store, total)) + len(codecs.BOM_UTF8) + 1
+    at_once = min(lines.CHUNK_BYTES, int(task_bytes(store, total)) // _CHUNKS_IN_A_TASK + 1)
     tasks: list[tuple[Part, Call]] = []
     for part in source.parts:
-        if can_enter(part, encoding):
+        if is_seekable(part, encoding):
             starts = range(0, part.stored_bytes, stride)
             tasks += [(part, Call(_marks, part, x, x + stride, at_once)) for x in starts]
         else:
@@ -85,7 +85,7 @@ def spans_of(
     weights = {
         part: [x.line_count * per_line + x.size * per_byte for x in marks[part]] for part in marks
     }
-    most = share_of(store, sum(map(sum, weights.values())))
+    most = task_bytes(store, sum(map(sum, weights.values())))
     return _spans(source, marks, weights, most, part_chunks)
 
 
@@ -106,7 +106,7 @@ def _spans(
     encoding = source.options.encoding
     spans = []
     for part, own in marks.items():
-        packed = None if can_enter(part, encoding) else Resumable(chunker, part, encoding)
+        packed = None if is_seekable(part, encoding) else Resumable(chunker, part, encoding)
         firsts = list(accumulate((x.line_count for x in own), initial=1))
         for run in runs(weights[part], most):
             first, extent = firsts[run.start], range(own[run.start].start, own[run.stop - 1].stop)
@@ -115,12 +115,12 @@ def _spans(
     return spans
 
 
-def can_enter(part: Part, encoding: str | None) -> bool:
+def is_seekable(part: Part, encoding: str | None) -> bool:
     return encoding in (None, "utf-8") and not part.is_gzipped
 
 
 def _marks_in_order(part: Part, encoding: str | None, chunker: Chunker) -> list[_Mark]:
-    in_bytes, marks = can_enter(part, encoding), []
+    in_bytes, marks = is_seekable(part, encoding), []
     start = len(codecs.BOM_UTF8) * (in_bytes and part.head.startswith(codecs.BOM_UTF8))
     for chunk in chunker(part, encoding):
         stop = start + (len(chunk.raw) if in_bytes else 1)

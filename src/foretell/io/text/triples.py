@@ -25,8 +25,8 @@ _FORTRAN_EXPONENT = re.compile(rb"([\d.](?=[DdQq][-+]?\d)|\.\d*+(?=[-+]\d{3}\b))
 _BLANK_FOR_PLUS = re.compile(rb"(\.\d*+[DdEe]) (?=\d\d\b)")
 
 
-def fault_at(chunk: Chunk, fields: Fields, position: int, message: str) -> ScriptError:
-    return chunk.part.fault(message, chunk.first_line + fields.line_of(position))
+def error_at(chunk: Chunk, fields: Fields, position: int, message: str) -> ScriptError:
+    return chunk.part.error(message, chunk.first_line + fields.line_of(position))
 
 
 def require_numbers(chunk: Chunk, fields: Fields, with_arrow: bool) -> Dense:
@@ -37,7 +37,7 @@ def require_numbers(chunk: Chunk, fields: Fields, with_arrow: bool) -> Dense:
     for at in range(len(fields.starts)):
         values.append(parse_number(fields.at(at).strip().decode(errors="replace")))
         if values[-1] is None:
-            raise fault_at(chunk, fields, at, f"expected a number, found {quoted(fields.at(at))}")
+            raise error_at(chunk, fields, at, f"expected a number, found {quoted(fields.at(at))}")
     return np.array(values)
 
 
@@ -56,7 +56,7 @@ def _table(chunk: Chunk, fields: Fields, width: int, with_arrow: bool) -> tuple[
     if (is_ragged := (counts != width) & (counts != 0)).any():
         at = int(is_ragged.argmax())
         message = f"expected {width} number{'s' * (width > 1)} between blanks, found {counts[at]}"
-        raise chunk.part.fault(message, chunk.first_line + at)
+        raise chunk.part.error(message, chunk.first_line + at)
     return require_numbers(chunk, fields, with_arrow).reshape(-1, width), fields
 
 
@@ -90,7 +90,7 @@ def read_triples(
             if (at := first_bad_index(table[:, axis], shape[axis])) is not None:
                 position = kept[at] * width + axis
                 message = bad_index(noun, shape[axis], fields.at(position))
-                raise fault_at(chunk, fields, position, message)
+                raise error_at(chunk, fields, position, message)
         values = table[:, 2].copy() if has_values else np.ones(len(table))
         return Elements(as_indexes(table[:, 0] - 1), as_indexes(table[:, 1] - 1), values)
 

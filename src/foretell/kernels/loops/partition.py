@@ -17,7 +17,7 @@ def array_partition(plan: ArrayPlan) -> Partition | None:
         return _of_a_pass(plan)
     is_split = dict.fromkeys(plan.outputs, True)
     read = {source for node in plan.nodes for source in node.inputs}
-    combine, heights, may_refuse = {}, set(), False
+    combine, heights, may_fail = {}, set(), False
     for at, node in reversed([*enumerate(plan.nodes)]):
         split = [False] * len(node.arguments)
         if is_split[at] and node.op == INPUT:
@@ -28,14 +28,14 @@ def array_partition(plan: ArrayPlan) -> Partition | None:
             if own is None or own.block_kernel or (at in read and own.combine != (STACK,)):
                 return None
             split, (combine[at],) = [*own.split], own.combine
-            may_refuse |= own.may_refuse
+            may_fail |= own.may_fail
         for source, wanted in zip(node.arguments, split, strict=True):
             if isinstance(source, int) and is_split.setdefault(source, wanted) != wanted:
                 return None
     if len(heights) != 1:
         return None
     operands_split = tuple([is_split[at] for at, x in enumerate(plan.nodes) if x.op == INPUT])
-    return Partition(operands_split, tuple([combine[at] for at in plan.outputs]), None, may_refuse)
+    return Partition(operands_split, tuple([combine[at] for at in plan.outputs]), None, may_fail)
 
 
 def _of_a_pass(plan: ArrayPlan) -> Partition | None:

@@ -135,7 +135,7 @@ LENGTH = array_operator(
     lambda x, axis: int(x.shape[axis]),
     no_work,
     ignores_elements=True,
-    measures=True,
+    gives_length=True,
 )
 
 

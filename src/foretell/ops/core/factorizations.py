@@ -23,7 +23,7 @@ from foretell.ops.core.family import (
     dims_of,
     dims_text,
 )
-from foretell.ops.lapack_work import Routine
+from foretell.ops.lapack_work import RoutineCost
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, NUMBER, Parameter
 from foretell.ops.roles import Role
@@ -38,7 +38,7 @@ _STEPS_FOR_A_SMALL_ELEMENT = 40
 
 
 class _Needs(NamedTuple):
-    routine: Routine
+    routine: RoutineCost
     flops: float
     """For stacks of small matrices: the coefficient of the longer side times the shorter
     squared."""

@@ -17,7 +17,7 @@ _LEAST_STEPS_OF_A_CALL = 15
 """A function this costly is called once per element, so a narrow dtype gains nothing."""
 _MOST_VECTORIZED_STEPS = 25
 _STEPS_ON_COMPLEX = {"add": 1, "subtract": 1, "multiply": 2, "divide": 25, "sqrt": 120}
-_TIMES_AS_DEAR_ON_COMPLEX = 7
+_SLOWDOWN_ON_COMPLEX = 7
 _DIVISIONS = ("floor_divide", "remainder", "fmod")
 _STEPS_OF_AN_INTEGER_DIVISION = 10
 _STEPS_OF_A_CHOICE = 12
@@ -42,7 +42,7 @@ def _steps(name: str, flops: float, widest: Info) -> float:
     if name == "where":
         return _STEPS_OF_A_CHOICE
     if widest.dtype.startswith("complex") and flops >= _LEAST_STEPS_OF_A_CALL:
-        return flops * _TIMES_AS_DEAR_ON_COMPLEX
+        return flops * _SLOWDOWN_ON_COMPLEX
     if widest.dtype.startswith("complex"):
         return _STEPS_ON_COMPLEX.get(name, flops * width_of(widest))
     if name in _DIVISIONS and "int" in widest.dtype:

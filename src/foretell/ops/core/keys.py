@@ -50,7 +50,7 @@ def entries(pattern: str, operands: Sequence[_Operand]) -> Iterator[tuple[str, S
         at += count
 
 
-def is_sound(pattern: object, operands: Sequence[Info], rank: int | None) -> bool:
+def is_valid(pattern: object, operands: Sequence[Info], rank: int | None) -> bool:
     """Whether an untrusted key is one that a front end could have made."""
     letters = {*_OPERANDS, POSITION, POSITIONS, MASK}
     if type(pattern) is not str or not {*pattern} <= letters or pattern.count(GAP) > 1:

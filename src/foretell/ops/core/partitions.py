@@ -27,9 +27,9 @@ class _OperatorCall(NamedTuple):
     def first_only(self) -> tuple[bool, ...]:
         return (True, *[False] * (len(self.operands) - 1))
 
-    def stacking(self, split: Sequence[bool], *, may_refuse: bool = False) -> Partition | None:
+    def stacking(self, split: Sequence[bool], *, may_fail: bool = False) -> Partition | None:
         combine = (STACK,) * len(self.results)
-        return Partition(tuple(split), combine, may_refuse=may_refuse) if any(split) else None
+        return Partition(tuple(split), combine, may_fail=may_fail) if any(split) else None
 
 
 def partition_by_role(
@@ -65,7 +65,7 @@ def _conversion(step: _OperatorCall) -> Partition | None:
     given, result = step.operands[0], step.results[0]
     if not (given.has_elements and result.has_elements and given.rows == result.rows):
         return None
-    return step.stacking(step.first_only, may_refuse=given.dtype in ("int64", "uint64"))
+    return step.stacking(step.first_only, may_fail=given.dtype in ("int64", "uint64"))
 
 
 def _reduce(step: _OperatorCall) -> Partition | None:
@@ -77,12 +77,12 @@ def _reduce(step: _OperatorCall) -> Partition | None:
     return Partition(step.first_only, (UFUNCS[function].name,))
 
 
-def _along_another_axis(place: int, *, may_refuse: bool = False) -> _Rule:
+def _along_another_axis(place: int, *, may_fail: bool = False) -> _Rule:
     """`place` is the position of the axis among the operands."""
 
     def rule(step: _OperatorCall) -> Partition | None:
         is_another = step.operands[place].value > 0
-        return step.stacking(step.first_only, may_refuse=may_refuse) if is_another else None
+        return step.stacking(step.first_only, may_fail=may_fail) if is_another else None
 
     return rule
 
@@ -105,7 +105,7 @@ def _by_matrix(step: _OperatorCall) -> Partition | None:
     stack = max(arrays, key=lambda x: (len(dims_of(x)), x.max_rows))
     if len(dims_of(stack)) <= 2 or any(not x.dims or x.rows != stack.rows for x in step.results):
         return None
-    return step.stacking(spanning(step.operands, stack), may_refuse=True)
+    return step.stacking(spanning(step.operands, stack), may_fail=True)
 
 
 def _transpose(step: _OperatorCall) -> Partition | None:
@@ -144,14 +144,14 @@ def _select(step: _OperatorCall) -> Partition | None:
     are_arrays = [x.is_array for x in entries]
     has_positions = keys.POSITIONS in pattern.value
     if _keeps_first_axis(pattern.value):
-        return step.stacking(step.first_only, may_refuse=has_positions)
+        return step.stacking(step.first_only, may_fail=has_positions)
     if _masks_first_axis(pattern.value, entries):
         return step.stacking([True, False, *are_arrays])
     if not pattern.value.startswith(keys.POSITIONS) or keys.MASK in pattern.value:
         return None
     # Each block of the positions looks into the whole array.
     widest = max((x for x in entries if x.is_array), key=lambda x: (len(dims_of(x)), x.max_rows))
-    return step.stacking([False, False, *spanning(entries, widest)], may_refuse=True)
+    return step.stacking([False, False, *spanning(entries, widest)], may_fail=True)
 
 
 def _assign(step: _OperatorCall) -> Partition | None:
@@ -159,7 +159,7 @@ def _assign(step: _OperatorCall) -> Partition | None:
     region = VIEW.rule(array, pattern, *entries)
     if _keeps_first_axis(pattern.value):
         split = [True, *spanning([new], region), *[False] * (1 + len(entries))]
-        return step.stacking(split, may_refuse=any(x.is_array for x in entries))
+        return step.stacking(split, may_fail=any(x.is_array for x in entries))
     is_same_for_all = len(dims_of(new)) < len(dims_of(region)) or new.rows.exact == 1
     if is_same_for_all and _masks_first_axis(pattern.value, entries):
         return step.stacking([True, False, False, *[x.is_array for x in entries]])
@@ -176,7 +176,7 @@ _RULES: dict[Role | None, _Rule] = {
     Role.LOCATE: _along_another_axis(1),
     Role.SCAN: _along_another_axis(2),
     Role.CONCATENATE: _concatenate,
-    Role.ALONG_AXIS: _along_another_axis(1, may_refuse=True),
+    Role.ALONG_AXIS: _along_another_axis(1, may_fail=True),
     Role.ALONG_AXES: _along_other_axes,
     Role.MATMUL: _matmul,
     Role.BY_MATRIX: _by_matrix,

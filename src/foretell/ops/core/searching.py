@@ -168,7 +168,7 @@ def _bincount(bins: Any, weights: Any, length: int) -> Any:
 
 
 def _bincount_partition(_: Info, weights: Info, __: Info) -> Partition:
-    return Partition((True, weights.is_array, False), (UFUNCS["add"].name,), may_refuse=True)
+    return Partition((True, weights.is_array, False), (UFUNCS["add"].name,), may_fail=True)
 
 
 def _bincount_cost(result: Info, bins: Info, weights: Info, _: Info) -> Work:
@@ -225,7 +225,7 @@ HISTOGRAM = array_operator(
     _histogram,
     _histogram_cost,
     partition=lambda _, weights, *__: Partition(
-        (True, weights.is_array, False, False), (UFUNCS["add"].name,), may_refuse=True
+        (True, weights.is_array, False, False), (UFUNCS["add"].name,), may_fail=True
     ),
 )
 """Takes vectors. The last bin includes its upper edge."""

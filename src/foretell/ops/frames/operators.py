@@ -20,6 +20,7 @@ from foretell.ops.partition import Partition
 from foretell.ops.values import frame_info
 from foretell.ops.work import Pace
 
+# The imported operators are re-exported so that `catalog` finds them here.
 __all__ = [
     "APPLY_SCHEMA",
     "AS_FRAME",

@@ -104,14 +104,14 @@ RESULT = Operator(
 )
 
 
-def spreads(arguments: ListValue) -> bool:
+def unpacks_list(arguments: ListValue) -> bool:
     """Whether `eval` unpacks its only argument, a list, into several arguments."""
     items = arguments.items
     return len(items) == 1 and isinstance(items[0], ListValue) and not arguments.names
 
 
 def _eval_list(context: Context, name: str, arguments: ListValue, scope: str) -> Value:
-    return context.call(scope, name, arguments.items[0] if spreads(arguments) else arguments)
+    return context.call(scope, name, arguments.items[0] if unpacks_list(arguments) else arguments)
 
 
 def _eval(context: Context, name: str, arguments: ListValue, scope: str) -> Value:
@@ -138,7 +138,7 @@ EVAL, EVAL_LIST = (
         needs_context=True,
         runs_program=True,
         sized_by_data=True,
-        isolated=True,
+        is_barrier=True,
         ignores_elements=True,
         shown_as=(f"m({name.strip('<>')})", name.strip("<>")),
     )

@@ -146,7 +146,7 @@ TIME = Operator(
     kernel=time.perf_counter_ns,
     cost=no_work,
     effect=Effect.OBSERVES,
-    isolated=True,
+    is_barrier=True,
     self_checking=True,
     shown_as=("dg(time)", "time"),
 )

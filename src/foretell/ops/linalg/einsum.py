@@ -20,7 +20,7 @@ from foretell.ops.matrices.reorg import TRANSPOSE
 from foretell.ops.operator import Context, Operator
 from foretell.ops.parameters import MATRIX, TEXT, OperandError, Parameter
 from foretell.ops.requirements import require_addressable
-from foretell.ops.storage import dense, settle, sparse_bytes
+from foretell.ops.storage import dense, sparse_bytes, valid_matrix
 from foretell.ops.values import Matrix, describe, is_sparse
 from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np
@@ -114,7 +114,7 @@ def _elementwise_product(factors: Sequence[_Factor], axes: str) -> Matrix:
         if not is_sparse(factor.matrix):
             return factor.matrix.T
         TRANSPOSE.claim_room(factor.matrix)
-        return settle(factor.matrix.T)
+        return valid_matrix(factor.matrix.T)
 
     # With a sparse matrix first, two vectors never meet in a dense outer product.
     matrices = sorted(map(oriented, factors), key=lambda matrix: not is_sparse(matrix))

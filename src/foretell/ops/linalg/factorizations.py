@@ -8,7 +8,7 @@ from typing import Any
 from foretell.ir.info import DOUBLE, ELEMENT_BYTES, Info, matrix_info, results_info
 from foretell.ir.sizes import Size
 from foretell.ops import lapack_work
-from foretell.ops.lapack_work import Routine
+from foretell.ops.lapack_work import RoutineCost
 from foretell.ops.linalg import solvers
 from foretell.ops.matrices.reorg import diagonal_matrix, diagonal_matrix_info
 from foretell.ops.operator import Operator
@@ -30,7 +30,7 @@ _PASSES_OVER_A_TRIANGLE = 10
 """The passes to detect a triangle, solve, and check the solution. Most are on one thread."""
 
 
-def _cost(routine: Routine, copies: float, passes: float = 1) -> CostRule:
+def _cost(routine: RoutineCost, copies: float, passes: float = 1) -> CostRule:
     """A cost rule with scratch for dense `copies`, and `passes` steps per element for checks."""
 
     def cost(result: Info, matrix: Info) -> Work:

@@ -39,5 +39,5 @@ GRAM = Operator(
     self_checking=True,
     needs_context=True,
     shown_as=("ba(tsmm)", "tsmm"),
-    spelled="t({0}) %*% {0}",
+    template="t({0}) %*% {0}",
 )

@@ -36,5 +36,5 @@ PLUS_DIAGONAL = Operator(
     ),
     fills_dense=True,
     shown_as=("b(+diag)", "+diag"),
-    spelled="{0} + diag({1})",
+    template="{0} + diag({1})",
 )

@@ -41,5 +41,5 @@ PRODUCT_DIAGONAL = Operator(
     cost=_cost,
     fills_dense=True,
     shown_as=("ba(diag+*)", "diagba+*"),
-    spelled="rowSums({0} * t({1}))",
+    template="rowSums({0} * t({1}))",
 )

@@ -75,5 +75,5 @@ PRODUCT_SUM = Operator(
     kernel=_product_sum,
     cost=_cost,
     shown_as=("ba(sum+*t)", "sumba+*t"),
-    spelled="sum({0} %*% t({1}))",
+    template="sum({0} %*% t({1}))",
 )

@@ -20,7 +20,7 @@ from foretell.ops.sparse.products import (
     is_better_dense,
     sparse_by_dense,
 )
-from foretell.ops.storage import dense, narrowed, settle, sparse_bytes, stays_sparse
+from foretell.ops.storage import dense, narrowed, sparse_bytes, stays_sparse, valid_matrix
 from foretell.ops.structured.finding import FEWEST_COLUMNS, SMALLEST_FACTOR
 from foretell.ops.structured.products import product
 from foretell.ops.values import Matrix, is_dense, is_finite, is_sparse
@@ -47,7 +47,9 @@ def _rule(left: Info, right: Info) -> Info:
     return matrix_info(left.rows, right.cols, density=density, sparse=stays_sparse(density))
 
 
-def _cost(result: Info, left: Info, right: Info, left_turned: bool, right_turned: bool) -> Work:
+def _cost(
+    result: Info, left: Info, right: Info, left_transposed: bool, right_transposed: bool
+) -> Work:
     products = float(left.elements * right.max_cols)
     traffic = result.bytes + left.bytes + right.bytes
     if not (left.sparse or right.sparse):
@@ -64,18 +66,18 @@ def _cost(result: Info, left: Info, right: Info, left_turned: bool, right_turned
         # The result is built as a sparse matrix even if it is full, and may then be reordered.
         entries = min(result.stored_elements, left.stored_elements * right.stored_elements)
         made = sparse_bytes(entries, result.max_rows + result.max_cols)
-        rare = made * left_turned + 2 * (left.bytes + right.bytes)
+        rare = made * left_transposed + 2 * (left.bytes + right.bytes)
         scratch = right.bytes + made * (not result.sparse)
         work = Work(36 * max(products, entries * result.sparse), traffic, scratch, Pace.IRREGULAR)
         rows, cols = result.max_rows, result.max_cols
-        if left_turned and is_better_dense(rows, left.max_cols, cols, products):
+        if left_transposed and is_better_dense(rows, left.max_cols, cols, products):
             bands: float = 2 * dense_band_height(rows, cols) * (rows + cols) * ELEMENT_BYTES
             filling = Serial(2 * (left.stored_elements + right.stored_elements), Pace.IRREGULAR)
             work = Work(2 * left.elements * cols, traffic, result.bytes + bands, Pace.BLAS)
             work, rare = work._replace(serial=filling), rare + scratch
         return work._replace(rare_scratch=rare, claims=True)
     # SciPy needs the dense factor on the right and row-major, and transposes it if it is not.
-    is_copied = right_turned if left.sparse else not left_turned
+    is_copied = right_transposed if left.sparse else not left_transposed
     factor = right if left.sparse else left
     copies = result.bytes * right.sparse
     if is_copied and min(factor.max_rows, factor.max_cols) > 1:
@@ -83,13 +85,12 @@ def _cost(result: Info, left: Info, right: Info, left_turned: bool, right_turned
     stored = left if left.sparse else right
     steps = products + _STEPS_TO_FIND_AN_ENTRY * stored.stored_elements + stored.max_rows
     work = Work(steps, traffic, copies, Pace.IRREGULAR)
-    if right.sparse or left_turned:
+    if right.sparse or left_transposed:
         return work
     bands = bands_bytes(left.max_rows, left.stored_elements, right.max_cols)
     indices = left.max_rows * ELEMENT_BYTES  # if it only picks rows
-    cut = (
-        COPIES_TO_CUT * left.bytes * (left.stored_elements > right.elements)
-    )  # to the columns in use
+    # The left factor may be cut down to the columns in use.
+    cut = COPIES_TO_CUT * left.bytes * (left.stored_elements > right.elements)
     return work._replace(rare_scratch=max(bands, indices), claimed_scratch=cut, shared=bands > 0)
 
 
@@ -123,10 +124,10 @@ def _product(
             made = multiply(left, right)
             if not stays_sparse(made.nnz / max(math.prod(map(int, made.shape)), 1)):
                 return made.toarray("C")  # avoids sorting its entries
-            return settle(made)
+            return valid_matrix(made)
         if is_sparse(left) and is_dense(right) and not left_transposed:
             return sparse_by_dense(left, right.T if right_transposed else right)
-        return settle(multiply(left, right))
+        return valid_matrix(multiply(left, right))
 
     def partition(left: Info, right: Info) -> Partition:
         return Partition((True, True), ("+",)) if left_transposed else Partition((True, False))
@@ -154,11 +155,11 @@ LEFT_TRANSPOSED = _product(
     "t%*%",
     left_transposed=True,
     shown_as=("ba(t+*)", "tba+*"),
-    spelled="t({0}) %*% {1}",
+    template="t({0}) %*% {1}",
 )
 RIGHT_TRANSPOSED = _product(
     "%*%t",
     right_transposed=True,
     shown_as=("ba(+*t)", "ba+*t"),
-    spelled="{0} %*% t({1})",
+    template="{0} %*% t({1})",
 )

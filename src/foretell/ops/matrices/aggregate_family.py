@@ -40,7 +40,7 @@ def result_along(axis: Axis, matrix: Info, *, keeps_zeros: bool = False) -> Info
 _STEPS_FOR_A_LINE = 20
 
 
-def scanning(flops: float, copies: float = 0, vectors: float = 0) -> CostRule:
+def reduction_cost(flops: float, copies: float = 0, vectors: float = 0) -> CostRule:
     """A cost rule of `flops` per stored element, with scratch for `copies` of the matrix and for
     `vectors` of the result's size."""
 
@@ -60,7 +60,7 @@ def scanning(flops: float, copies: float = 0, vectors: float = 0) -> CostRule:
     return cost
 
 
-def sorting(copies: float) -> CostRule:
+def sorting_cost(copies: float) -> CostRule:
     """The cost rule of sorting the first operand's stored elements, with scratch for `copies`."""
 
     def cost(result: Info, matrix: Info, *others: Info) -> Work:
@@ -150,7 +150,7 @@ def simple_reduction(
         name,
         axis,
         mean if averages else total,
-        scanning(1),
+        reduction_cost(1),
         symbol=symbol,
         opcode="k+" if symbol == "+" else symbol,
         combine=reducer.elementwise,

@@ -11,15 +11,16 @@ from foretell.ops.fusion_roles import Axis
 from foretell.ops.matrices import reductions, searches
 from foretell.ops.matrices.aggregate_family import (
     aggregate,
+    reduction_cost,
     result_along,
-    scanning,
     shaped,
     simple_reduction,
-    sorting,
+    sorting_cost,
 )
 from foretell.ops.operator import Builder, Macro, Operator
 from foretell.ops.parameters import MATRIX, NUMERIC, TEXT, OperandError, Parameter
 from foretell.ops.partition import Partition, by_first_operand
+from foretell.ops.requirements import square_side
 from foretell.ops.values import Matrix, Value
 from foretell.ops.work import Pace, Work
 
@@ -56,7 +57,7 @@ def _product(name: str, axis: Axis) -> Operator:
         return shaped(reductions.products(matrix, axis), axis)
 
     # The copy is made only for a result of NaN.
-    return aggregate(name, axis, kernel, scanning(3, copies=1), symbol="*", combine="*")
+    return aggregate(name, axis, kernel, reduction_cost(3, copies=1), symbol="*", combine="*")
 
 
 PROD = _product("prod", Axis.ALL)
@@ -64,34 +65,34 @@ ROW_PRODS = _product("rowProds", Axis.ROWS)
 COL_PRODS = _product("colProds", Axis.COLUMNS)
 
 
-def _spread_cost(result: Info, matrix: Info) -> Work:
-    return scanning(7, copies=2 if matrix.sparse else 1, vectors=5)(result, matrix)
+def _variance_cost(result: Info, matrix: Info) -> Work:
+    return reduction_cost(7, copies=2 if matrix.sparse else 1, vectors=5)(result, matrix)
 
 
-def _spread(name: str, axis: Axis, *, root: bool = False) -> Operator:
+def _variance(name: str, axis: Axis, *, root: bool = False) -> Operator:
     lines = reductions.standard_deviations if root else reductions.variances
     return aggregate(
         name,
         axis,
         lambda matrix: shaped(lines(matrix, axis), axis),
-        _spread_cost,
+        _variance_cost,
         symbol="sd" if root else "var",
     )
 
 
-VAR = _spread("var", Axis.ALL)
-ROW_VARS = _spread("rowVars", Axis.ROWS)
-COL_VARS = _spread("colVars", Axis.COLUMNS)
-SD = _spread("sd", Axis.ALL, root=True)
-ROW_SDS = _spread("rowSds", Axis.ROWS, root=True)
-COL_SDS = _spread("colSds", Axis.COLUMNS, root=True)
+VAR = _variance("var", Axis.ALL)
+ROW_VARS = _variance("rowVars", Axis.ROWS)
+COL_VARS = _variance("colVars", Axis.COLUMNS)
+SD = _variance("sd", Axis.ALL, root=True)
+ROW_SDS = _variance("rowSds", Axis.ROWS, root=True)
+COL_SDS = _variance("colSds", Axis.COLUMNS, root=True)
 
 
 def _index_cost(result: Info, matrix: Info) -> Work:
     if matrix.sparse:
-        return scanning(8, copies=4, vectors=4)(result, matrix)
+        return reduction_cost(8, copies=4, vectors=4)(result, matrix)
     rows_in_passing = 2.2 * matrix.max_cols * ELEMENT_BYTES
-    return scanning(11)(result, matrix)._replace(rare_scratch=rows_in_passing)
+    return reduction_cost(11)(result, matrix)._replace(rare_scratch=rows_in_passing)
 
 
 def _row_index(name: str, extreme: str) -> Operator:
@@ -113,8 +114,7 @@ ROW_INDEX_MIN = _row_index("rowIndexMin", "min")
 
 
 def _trace_rule(matrix: Info) -> Info:
-    if matrix.rows.differs(matrix.cols):
-        raise OperandError("trace needs a square matrix, but got {0}")
+    square_side("trace", matrix)
     return DOUBLE
 
 
@@ -153,8 +153,8 @@ def _contains_rule(target: Info, pattern: Info) -> Info:
 
 def _contains_cost(result: Info, target: Info, pattern: Info) -> Work:
     if pattern.is_matrix:
-        return scanning(5, copies=2 if target.sparse else 3 / 8)(result, target)
-    return scanning(1, copies=1 / 8)(result, target)
+        return reduction_cost(5, copies=2 if target.sparse else 3 / 8)(result, target)
+    return reduction_cost(1, copies=1 / 8)(result, target)
 
 
 CONTAINS = Operator(
@@ -182,7 +182,7 @@ def _count_distinct(matrix: Matrix, axis: Axis) -> Value:
 
 def _distinct_cost(result: Info, matrix: Info, *_: Info) -> Work:
     two_keys = matrix.sparse and result.is_matrix  # a sort by line and value is not vectorized
-    work = sorting(3.5 if two_keys else 1.5)(result, matrix)
+    work = sorting_cost(3.5 if two_keys else 1.5)(result, matrix)
     flops = work.flops * (12 if two_keys else 1)
     return work._replace(flops=flops, scratch=work.scratch + 3 * result.bytes)
 

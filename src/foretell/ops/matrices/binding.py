@@ -19,14 +19,14 @@ from foretell.ir.info import (
     matrix_info,
 )
 from foretell.ir.sizes import ONE, Size
+from foretell.ops.append_only import appended
 from foretell.ops.claims import claim
-from foretell.ops.growing import appended
 from foretell.ops.list_entries import claim_entry
 from foretell.ops.number_text import format_scalar, joined_text
 from foretell.ops.operator import Kernel, Operator
 from foretell.ops.parameters import OperandError, Parameter
 from foretell.ops.partition import Partition
-from foretell.ops.storage import dense, densified_bytes, settle, sparse_bytes, stays_sparse
+from foretell.ops.storage import dense, densified_bytes, sparse_bytes, stays_sparse, valid_matrix
 from foretell.ops.threads import in_bands, is_banded
 from foretell.ops.values import (
     Dense,
@@ -143,7 +143,7 @@ def _join(axis: int, parts: Sequence[Matrix]) -> Matrix:
         if elements and stays_sparse((entries := sum(x.size for x in parts)) / elements):
             claim(2 * sparse_bytes(entries, sum(x.shape[0] for x in parts)))
             stack = (sp.vstack, sp.hstack)[axis]
-            return settle(stack([sp.csr_array(x) for x in parts], format="csr"))
+            return valid_matrix(stack([sp.csr_array(x) for x in parts], format="csr"))
         parts = [dense(x) for x in parts]
     claim(elements * ELEMENT_BYTES)
     length = sum(x.shape[axis] for x in parts)

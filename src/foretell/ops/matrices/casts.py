@@ -304,7 +304,7 @@ def _size(
         rows, cols = (len(value.items), 1) if isinstance(value, ListValue) else value.shape
         return count(int(rows), int(cols))
 
-    return _cast(name, rule, kernel, name, ignores_elements=True, measures=True)
+    return _cast(name, rule, kernel, name, ignores_elements=True, gives_length=True)
 
 
 NROW = _size("nrow", lambda rows, cols: rows, lambda rows, cols: rows)

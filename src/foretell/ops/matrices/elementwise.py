@@ -162,7 +162,7 @@ NEGATE = elementwise(
     ufunc="negative",
     internal=True,
     shown_as=("b(-)", "-"),
-    spelled="-{0}",
+    template="-{0}",
 )
 SQUARE = elementwise(
     "<square>",
@@ -172,7 +172,7 @@ SQUARE = elementwise(
     ufunc="square",
     internal=True,
     shown_as=("u(^2)", "^2"),
-    spelled="{0} ^ 2",
+    template="{0} ^ 2",
 )
 ELEMENT_MIN = elementwise(
     "pmin",

@@ -28,6 +28,7 @@ from foretell.ops.values import Dense, ListValue, Matrix, Value, is_scalar, is_s
 from foretell.ops.work import Pace, Work, no_work
 from foretell.support.lazy import np, sp
 
+# The imported operators are re-exported so that `catalog` finds them here.
 __all__ = [
     "OUTER",
     "OUTER_CALL",

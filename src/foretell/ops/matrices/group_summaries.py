@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from foretell.ops.matrices.reductions import GREATEST, LEAST, Reducer
-from foretell.ops.storage import dense, prefers_sparse, row_of_each_entry, settle
+from foretell.ops.storage import dense, prefers_sparse, row_of_each_entry, valid_matrix
 from foretell.ops.threads import MOST_THREADS, share_out, slices
 from foretell.ops.values import Dense, Matrix, Sparse, is_sparse
 from foretell.support.lazy import np, sp
@@ -146,10 +146,10 @@ def summarize(
         filled, slot = np.unique(slot, return_inverse=True)
         group, col = np.divmod(filled, cols)
         elements = SUMMARIES[summary](Slots(values, None, slot, members[group], mass[group]), order)
-        return settle(sp.coo_array((elements, (group, col)), shape=(groups, cols)))
+        return valid_matrix(sp.coo_array((elements, (group, col)), shape=(groups, cols)))
     if weights is None and is_summed_by_product(summary, *target.shape):
         if summary == "sum" and is_sparse(target):
-            return dense(settle(_members(group_of_row, groups) @ target))
+            return dense(valid_matrix(_members(group_of_row, groups) @ target))
         if summary == "sum":
             return _sums_by_product(target, group_of_row, groups)
         if not is_sparse(target):

@@ -45,13 +45,18 @@ def _extent(size: Info) -> Size:
     return Size.of(size.value) if _is_given(size.value) else UNKNOWN_SIZE
 
 
-def survey(
-    owner: str, labels: Dense, position: int, size: int | None, first_row: int, turned: bool = False
+def check_labels(
+    owner: str,
+    labels: Dense,
+    position: int,
+    size: int | None,
+    first_row: int,
+    transposed: bool = False,
 ) -> tuple[int, Any]:
     """Checks labels. Returns the table's length, and a mask of those that fit, or True if all
     do."""
     least, greatest = labels.min(initial=math.inf), labels.max(initial=0.0)
-    place = position, first_row, turned
+    place = position, first_row, transposed
     if not least >= 1:
         refuse_elements(f"{owner} needs labels of 1 or more", labels, labels < 1, *place)
     if size is None or not _is_given(size):
@@ -94,8 +99,8 @@ def _table(
     """An observation with NaN for a label or for its weight is missing, and is left out."""
     given = a, b, weights
     a, b = dense(a), np.array([[b + 0.0]]) if is_scalar(b) else dense(b)
-    rows, row_fits = survey("table", a, 0, odim1, first_row)
-    cols, col_fits = survey("table", b, 1, odim2, first_row)
+    rows, row_fits = check_labels("table", a, 0, odim1, first_row)
+    cols, col_fits = check_labels("table", b, 1, odim2, first_row)
     if not (_is_given(odim1) and _is_given(odim2)):  # otherwise the guard has seen the size
         TABLE.claim_room(*given, rows, cols, True)
     weights = np.array([weights + 0.0]) if is_scalar(weights) else dense(weights).ravel()
@@ -184,9 +189,9 @@ def _aggregate_rule(
     return matrix_info(_extent(ngroups), cols)
 
 
-def survey_groups(labels: Dense, size: int | None, first_row: int) -> tuple[int, Any]:
+def check_groups(labels: Dense, size: int | None, first_row: int) -> tuple[int, Any]:
     refuse_elements("aggregate needs labels of 1 or more", labels, np.isnan(labels), 1, first_row)
-    return survey("aggregate", labels, 1, size, first_row)
+    return check_labels("aggregate", labels, 1, size, first_row)
 
 
 def _aggregate(
@@ -199,7 +204,7 @@ def _aggregate(
     first_row: int = 0,
 ) -> Matrix:
     labels = dense(groups)
-    count, kept = survey_groups(labels, ngroups, first_row)
+    count, kept = check_groups(labels, ngroups, first_row)
     if not _is_given(ngroups):  # otherwise the guard has seen the size
         AGGREGATE.claim_room(target, groups, fn, weights, count, order)
     if weights is not None or target.shape[0] != len(labels):

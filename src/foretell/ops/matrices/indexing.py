@@ -163,7 +163,7 @@ ELEMENT = Operator(
     self_checking=True,
     indexes=True,
     shown_as=("rix(cell)", "cell"),
-    spelled="as.scalar({0}[{1}, {2}])",
+    template="as.scalar({0}[{1}, {2}])",
 )
 
 

@@ -71,9 +71,8 @@ IS_INFINITE = _test("is.infinite", lambda x: (x == math.inf) | (x == -math.inf),
 def _choose_scalar(test: type, yes: type, no: type) -> ScalarForm | None:
     if test is str:
         return None
-    return (lambda c, x, y: x if c else y), ELEMENT_TYPE_OF[
-        yes
-    ] if yes is no else ElementType.UNKNOWN
+    result = ELEMENT_TYPE_OF[yes] if yes is no else ElementType.UNKNOWN
+    return (lambda c, x, y: x if c else y), result
 
 
 IFELSE = elementwise(

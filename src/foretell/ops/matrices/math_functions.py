@@ -10,7 +10,7 @@ from foretell.ir.hops import LITERAL, Hop
 from foretell.ops.fusion_roles import ElementMath, Elementwise, Lanes
 from foretell.ops.matrices import scalar_math
 from foretell.ops.matrices.elementwise_family import elementwise, from_numpy, on_doubles
-from foretell.ops.matrices.scalar_math import total
+from foretell.ops.matrices.scalar_math import non_raising
 from foretell.ops.operator import Builder, Macro, Operator
 from foretell.ops.parameters import NUMERIC, Parameter
 from foretell.support.lazy import np
@@ -47,17 +47,17 @@ def _round_lanes(m: ElementMath, x: Lanes) -> Lanes:
 ABS = _math("abs", abs, 1, 1, in_c="fabs")
 FLOOR = _math("floor", scalar_math.floor, 1, 1)
 CEIL = _math("ceil", scalar_math.ceil, 1, 1, aliases=("ceiling",))
-SQRT = _math("sqrt", total(math.sqrt), 4, 16)
-EXP = _math("exp", total(math.exp), 12, 25)
+SQRT = _math("sqrt", non_raising(math.sqrt), 4, 16)
+EXP = _math("exp", non_raising(math.exp), 12, 25)
 NATURAL_LOG = _math("log", scalar_math.log, 12, 42)
-SIN = _math("sin", total(math.sin), 30, 30)
-COS = _math("cos", total(math.cos), 30, 30)
-TAN = _math("tan", total(math.tan), 35, 300)
-ASIN = _math("asin", total(math.asin), 30, 250, in_numpy="arcsin")
-ACOS = _math("acos", total(math.acos), 30, 250, in_numpy="arccos")
+SIN = _math("sin", non_raising(math.sin), 30, 30)
+COS = _math("cos", non_raising(math.cos), 30, 30)
+TAN = _math("tan", non_raising(math.tan), 35, 300)
+ASIN = _math("asin", non_raising(math.asin), 30, 250, in_numpy="arcsin")
+ACOS = _math("acos", non_raising(math.acos), 30, 250, in_numpy="arccos")
 ATAN = _math("atan", math.atan, 30, 40, in_numpy="arctan")
-SINH = _math("sinh", total(math.sinh, odd=True), 35, 35)
-COSH = _math("cosh", total(math.cosh), 30, 38)
+SINH = _math("sinh", non_raising(math.sinh, odd=True), 35, 35)
+COSH = _math("cosh", non_raising(math.cosh), 30, 38)
 TANH = _math("tanh", math.tanh, 25, 32)
 ROUND = elementwise(
     "round",

@@ -66,7 +66,7 @@ def derived_operators() -> Iterator[Operator]:
     return filter(None, map(derived, names))
 
 
-def may_refuse_elements(operator: Operator) -> bool:
+def may_fail_on_elements(operator: Operator) -> bool:
     """Whether this is a derived operator that fails on some values, such as integers over 2^53."""
     function, *dtypes = operator.name[1:-1].split(" ")
     if not (dtypes and all(x in _REAL_DTYPES for x in dtypes)) or dtypes[-1][0] in "fb":
@@ -108,7 +108,7 @@ def _on_elements(name: str, function: str, dtypes: tuple[str, ...], wanted: str)
         ufunc=function if is_double and not FUNCTIONS[function].is_special else None,
         internal=True,
         shown_as=(f"{'ub'[len(dtypes) - 1]}({function})", function),
-        spelled=f"{function}({', '.join(f'{{{at}}}' for at in range(len(dtypes)))})",
+        template=f"{function}({', '.join(f'{{{at}}}' for at in range(len(dtypes)))})",
     )
 
 

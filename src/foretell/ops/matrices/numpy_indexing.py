@@ -10,7 +10,7 @@ from foretell.ir.sizes import ONE, Size
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, NUMERIC, WHOLE, Parameter
 from foretell.ops.partition import Partition
-from foretell.ops.storage import dense, settle
+from foretell.ops.storage import dense, valid_matrix
 from foretell.ops.taking import take
 from foretell.ops.values import Dense, Matrix, Value, is_scalar, is_sparse
 from foretell.ops.work import Pace, Work, no_work
@@ -74,7 +74,7 @@ def _slice(
 ) -> Matrix:
     part = slice(start, stop, step)
     picked = matrix[:, part] if axis else matrix[part]
-    return settle(picked) if is_sparse(picked) else picked.copy()
+    return valid_matrix(picked) if is_sparse(picked) else picked.copy()
 
 
 SLICE = _operator(

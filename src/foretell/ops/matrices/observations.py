@@ -30,11 +30,16 @@ def require_paired(owner: str, first: Info, other: Info, position: int) -> None:
 
 
 def refuse_elements(
-    need: str, elements: Dense, faulty: Any, position: int, first_row: int = 0, turned: bool = False
+    need: str,
+    elements: Dense,
+    faulty: Any,
+    position: int,
+    first_row: int = 0,
+    transposed: bool = False,
 ) -> None:
-    """Raises for the first element that `faulty` marks. If `turned`, the operand is a row."""
+    """Raises for the first element that `faulty` marks. If `transposed`, the operand is a row."""
     if faulty.any():
         row, col = divmod(int(faulty.argmax()), elements.shape[1])
         value = format_double(float(elements[row, col]) + 0.0)
-        place = str([first_row + row + 1, col + 1][:: -1 if turned else 1])
+        place = str([first_row + row + 1, col + 1][:: -1 if transposed else 1])
         raise OperandError(f"{need}, but {{{position}}} has {value} at {place}")

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from foretell.ops.storage import index_type, settle
+from foretell.ops.storage import index_type, valid_matrix
 from foretell.ops.threads import share_out
 from foretell.ops.values import Dense, Matrix
 from foretell.support.lazy import np, sp
@@ -84,7 +84,7 @@ class RandomElements(NamedTuple):
             count = end
         np.cumsum(row_ends, out=row_ends)
         arrays = data[:count], indices[:count], row_ends
-        return settle(sp.csr_array(arrays, shape=(len(rows), cols)))
+        return valid_matrix(sp.csr_array(arrays, shape=(len(rows), cols)))
 
     @property
     def _segment_length(self) -> int:

@@ -13,18 +13,19 @@ from foretell.ops.parameters import FLAG, MATRIX, WHOLE, OperandError, Parameter
 from foretell.ops.partition import Partition
 from foretell.ops.requirements import require_addressable
 from foretell.ops.storage import (
-    compressed,
     created_info,
     dense,
+    from_csr,
     prefers_sparse,
     row_of_each_entry,
-    settle,
+    valid_matrix,
 )
 from foretell.ops.threads import MOST_THREADS, is_banded, share_out, slices
 from foretell.ops.values import Dense, Matrix, Sparse, is_dense, is_sparse
 from foretell.ops.work import CostRule, Pace, Work, no_work, one_pass
 from foretell.support.lazy import np, sp
 
+# The imported operators are re-exported so that `catalog` finds them here.
 __all__ = ["CBIND", "RBIND", "diagonal_matrix", "diagonal_matrix_info"]
 
 _X = (Parameter("x", MATRIX),)
@@ -51,11 +52,11 @@ def _transposed_entries(matrix: Sparse) -> Matrix:
     rows, cols = matrix.shape
     if rows > 1:
         by_column = matrix.tocsc()
-        return compressed(by_column.data, by_column.indices, by_column.indptr, (cols, rows))
+        return from_csr(by_column.data, by_column.indices, by_column.indptr, (cols, rows))
     starts = np.zeros(cols + 1, matrix.indptr.dtype)
     starts[1:][matrix.indices] = 1
     np.cumsum(starts, out=starts)
-    return compressed(matrix.data, np.zeros_like(matrix.indices), starts, (cols, rows))
+    return from_csr(matrix.data, np.zeros_like(matrix.indices), starts, (cols, rows))
 
 
 def _transpose(matrix: Matrix) -> Matrix:
@@ -100,7 +101,7 @@ REV = Operator(
     fills_dense=True,
     parameters=_X,
     rule=lambda x: x,
-    kernel=lambda x: settle(x[np.arange(x.shape[0])[::-1]] if is_sparse(x) else x[::-1]),
+    kernel=lambda x: valid_matrix(x[np.arange(x.shape[0])[::-1]] if is_sparse(x) else x[::-1]),
     cost=_reordering(2),
     shown_as=("r(rev)", "rev"),
     frame_form="reorg.REV",
@@ -111,7 +112,7 @@ def _roll(matrix: Matrix, shift: int) -> Matrix:
     rows = matrix.shape[0]
     shift %= max(rows, 1)
     if is_sparse(matrix):
-        return settle(matrix[np.roll(np.arange(rows), shift)])
+        return valid_matrix(matrix[np.roll(np.arange(rows), shift)])
     return np.roll(matrix, shift, axis=0)
 
 
@@ -138,7 +139,7 @@ def diagonal_matrix(values: Dense) -> Matrix:
     side = len(values)
     if not prefers_sparse(side, side, side):
         return np.diag(values)
-    return settle(sp.diags_array(values, format="csr"))
+    return valid_matrix(sp.diags_array(values, format="csr"))
 
 
 def _diag_rule(x: Info) -> Info:
@@ -191,7 +192,9 @@ def _triangle(name: str, *, lower: bool) -> Operator:
         if values and is_sparse(target):
             entry_rows = row_of_each_entry(target).astype(np.int64) + rows.start
             kept = np.where(inside(entry_rows, target.indices, diag), target.data, 0.0)
-            return settle(sp.csr_array((kept, target.indices, target.indptr), shape=target.shape))
+            return valid_matrix(
+                sp.csr_array((kept, target.indices, target.indptr), shape=target.shape)
+            )
         mask = inside(np.arange(rows.start, rows.stop)[:, None], np.arange(target.shape[1]), diag)
         return np.where(mask, target if values else 1.0, 0.0)
 

@@ -21,7 +21,9 @@ def in_64_bits(exact: Callable[..., int]) -> Callable[..., int]:
     return checked
 
 
-def total(function: Callable[[float], float], *, odd: bool = False) -> Callable[[float], float]:
+def non_raising(
+    function: Callable[[float], float], *, odd: bool = False
+) -> Callable[[float], float]:
     """Wraps a function of `math` to give NaN outside its domain, and infinity on overflow."""
 
     def never_raising(x: float) -> float:

@@ -17,7 +17,7 @@ from foretell.ops.requirements import require_choice
 from foretell.ops.storage import (
     dense,
     row_of_each_entry,
-    settle,
+    valid_matrix,
 )
 from foretell.ops.taking import take
 from foretell.ops.threads import is_banded
@@ -140,7 +140,7 @@ def selected_positions(select: Matrix, length: int, margin: str) -> Any:
     return kept
 
 
-def _bytes_to_survey(scanned: Info, length: int) -> float:
+def _bytes_to_scan(scanned: Info, length: int) -> float:
     return (
         scanned.stored_elements * (ELEMENT_BYTES if scanned.sparse else 1)
         + 2 * ELEMENT_BYTES * length
@@ -150,7 +150,7 @@ def _bytes_to_survey(scanned: Info, length: int) -> float:
 def _remove_empty(target: Matrix, margin: str, select: Matrix | None, empty_return: bool) -> Matrix:
     axis = _MARGINS.index(margin)
     length = target.shape[axis]
-    claim(_bytes_to_survey(describe(target if select is None else select), length))
+    claim(_bytes_to_scan(describe(target if select is None else select), length))
     kept = occupied(target, axis) if select is None else selected_positions(select, length, margin)
     if len(kept) == 0:
         shape = list(target.shape)
@@ -165,7 +165,7 @@ def _remove_empty_cost(result: Info, target: Info, margin: Info, select: Info, _
     return Work(
         2 * (scanned.stored_elements + result.stored_elements),
         scanned.bytes + 2 * result.bytes,
-        _bytes_to_survey(scanned, length),
+        _bytes_to_scan(scanned, length),
         Pace.IRREGULAR if target.sparse else Pace.VECTOR,
         claims=True,
         shared=not target.sparse
@@ -240,7 +240,7 @@ def _unique_in_rows(matrix: Matrix) -> Matrix:
     places = np.arange(len(values)) - np.searchsorted(numbers, numbers)
     shape = (matrix.shape[0], places.max(initial=-1) + 1)
     if is_sparse(matrix):
-        return settle(sp.coo_array((values, (numbers, places)), shape=shape))
+        return valid_matrix(sp.coo_array((values, (numbers, places)), shape=shape))
     result = np.zeros(shape)
     result[numbers, places] = values
     return result
@@ -251,7 +251,7 @@ def _unique(data: Matrix, direction: str) -> Matrix:
     if direction == "r":
         return _unique_in_rows(data)
     if direction == "c":
-        return settle(_unique_in_rows(settle(data.T)).T)
+        return valid_matrix(_unique_in_rows(valid_matrix(data.T)).T)
     if is_sparse(data):
         has_zero = data.nnz < int(data.shape[0]) * int(data.shape[1])
         data = np.append(data.data, [0.0] * has_zero)

@@ -7,7 +7,7 @@ from foretell.ir.sizes import Size
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, Parameter
 from foretell.ops.partition import by_aligned_rows
-from foretell.ops.storage import dense, settle
+from foretell.ops.storage import dense, valid_matrix
 from foretell.ops.values import Matrix, is_sparse
 from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np, sp
@@ -24,8 +24,8 @@ def _shifted(matrix: Matrix, shift: Matrix) -> Matrix:
         return matrix - shift
     rows, cols = matrix.shape
     if shift.shape == (1, cols):
-        return settle(matrix - sp.csr_array(np.ones((rows, 1))) @ sp.csr_array(shift))
-    return settle(matrix - sp.csr_array(shift) @ sp.csr_array(np.ones((1, cols))))
+        return valid_matrix(matrix - sp.csr_array(np.ones((rows, 1))) @ sp.csr_array(shift))
+    return valid_matrix(matrix - sp.csr_array(shift) @ sp.csr_array(np.ones((1, cols))))
 
 
 def _rule(matrix: Info, shift: Info) -> Info:
@@ -51,5 +51,5 @@ SHIFTED_LINES = Operator(
     cost=_cost,
     partition=by_aligned_rows,
     shown_as=("b(-lines)", "-lines"),
-    spelled="{0} - {1}",
+    template="{0} - {1}",
 )

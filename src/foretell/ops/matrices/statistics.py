@@ -10,7 +10,7 @@ from foretell.ir.info import DOUBLE, ELEMENT_BYTES, Info, matrix_info
 from foretell.ops.claims import claim
 from foretell.ops.fusion_roles import Axis
 from foretell.ops.matrices import reductions
-from foretell.ops.matrices.aggregate_family import scanning, sorting
+from foretell.ops.matrices.aggregate_family import reduction_cost, sorting_cost
 from foretell.ops.matrices.observations import refuse_elements, require_paired, require_vector
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, NUMBER, NUMERIC, WHOLE, OperandError, Parameter
@@ -178,7 +178,7 @@ class _Ranking:
 def _ranking_cost(result: Info, x: Info, *others: Info) -> Work:
     weighted = others[-1].is_matrix
     copies = (_COPIES_TO_RANK_WITH_WEIGHTS if weighted else 3.5) + x.sparse + others[-1].sparse
-    work = sorting(copies)(result, x._replace(sparse=False), *others)
+    work = sorting_cost(copies)(result, x._replace(sparse=False), *others)
     usual = work.scratch if weighted or x.sparse else x.bytes
     flops, ranks = work.flops * (4 if weighted else 1), _COPIES_OF_A_RANK * result.bytes
     return work._replace(flops=flops, scratch=usual, rare_scratch=work.scratch - usual + ranks)
@@ -267,6 +267,6 @@ RANGE = Operator(
     parameters=(_X,),
     rule=lambda x: matrix_info(1, 2),
     kernel=_range,
-    cost=scanning(2),
+    cost=reduction_cost(2),
     shown_as=("ua(rangeRC)", "uarange"),
 )

@@ -5,11 +5,11 @@ from __future__ import annotations
 from foretell.ir.info import Info, matrix_info, results_info
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
 from foretell.ops.claims import claim
-from foretell.ops.nn.layout import fitted
+from foretell.ops.nn.layout import require_size
 from foretell.ops.nn.windows import row_blocks
 from foretell.ops.parameters import OperandError
 from foretell.ops.requirements import require_choice
-from foretell.ops.storage import dense, densified_bytes, settle
+from foretell.ops.storage import dense, densified_bytes, valid_matrix
 from foretell.ops.threads import in_bands
 from foretell.ops.values import Dense, Matrix, describe, is_sparse
 from foretell.support.lazy import np
@@ -19,8 +19,8 @@ def _channel_count(owner: str, images: Info, vectors: dict[int, Info]) -> Size:
     """`vectors` are the operands that hold a value for each channel, by position."""
     channels = UNKNOWN_SIZE
     for at, vector in vectors.items():
-        fitted(owner, at, vector.cols, 1, "column, with a value for each channel")
-        channels = fitted(owner, at, vector.rows, channels, "rows, one for each channel")
+        require_size(owner, at, vector.cols, 1, "column, with a value for each channel")
+        channels = require_size(owner, at, vector.rows, channels, "rows, one for each channel")
     count, elements = channels.exact, images.cols.exact
     if count == 0 or (count and elements and elements % count):
         raise OperandError(
@@ -70,7 +70,7 @@ def multiply(images: Matrix, bias: Matrix) -> Matrix:
     if is_sparse(images) and images.nnz and np.isfinite(factors).all():
         scaled = images.copy()
         scaled.data *= factors[scaled.indices // (images.shape[1] // len(factors)), 0]
-        return settle(scaled)
+        return valid_matrix(scaled)
     claim(2 * densified_bytes(describe(images)))
     return dense(_by_channel(images, len(factors)) * factors).reshape(images.shape)
 
@@ -112,8 +112,8 @@ def gradients_rule(
 ) -> Info:
     owner = "batch_norm2d_backward"
     channels = _channel_count(owner, images, {2: scale, 4: mean, 5: inverse_deviation})
-    rows = fitted(owner, 1, gradient.rows, images.rows, "rows in dout, as in {0}")
-    cols = fitted(owner, 1, gradient.cols, images.cols, "columns in dout, as in {0}")
+    rows = require_size(owner, 1, gradient.rows, images.rows, "rows in dout, as in {0}")
+    cols = require_size(owner, 1, gradient.cols, images.cols, "columns in dout, as in {0}")
     return results_info(matrix_info(rows, cols), *[matrix_info(channels, 1)] * 2)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from foretell.ir.info import ElementType, Info, Kind
 from foretell.ir.sizes import Size
-from foretell.ops.nn.windows import Axis, Geometry
+from foretell.ops.nn.windows import Geometry, ImageAxis
 from foretell.ops.parameters import LIST, OperandError, Parameter
 from foretell.ops.requirements import require_addressable
 from foretell.ops.values import ListValue, describe
@@ -67,11 +67,11 @@ def _product(*factors: int | None) -> int | None:
     return math.prod(known) if len(known) == len(factors) else None
 
 
-def _axis(owner: str, role: str, *sizes: int | None) -> Axis | None:
+def _axis(owner: str, role: str, *sizes: int | None) -> ImageAxis | None:
     known = [size for size in sizes if size is not None]
     if len(known) < len(sizes):
         return None
-    axis = Axis(*known)
+    axis = ImageAxis(*known)
     if axis.window > axis.padded:
         raise OperandError(
             f"{owner} cannot fit a window of {role} {axis.window} "
@@ -112,7 +112,9 @@ def geometry_of(owner: str, window_name: str, *lists: ListValue | None) -> Geome
     return geometry
 
 
-def fitted(owner: str, position: int, size: Size, wanted: Size | int | None, what: str) -> Size:
+def require_size(
+    owner: str, position: int, size: Size, wanted: Size | int | None, what: str
+) -> Size:
     """Requires a side of an operand to be `wanted`. `what` names the side and gives the reason."""
     if size.differs(Size.of(wanted)):
         raise OperandError(f"{owner} needs {Size.of(wanted)} {what}, but got {{{position}}}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from foretell.ir.info import ELEMENT_BYTES, Info
 from foretell.ops.nn import channels, class_meet, convolution, pooling, recurrent
-from foretell.ops.nn.window_operators import Role, window_operator
+from foretell.ops.nn.window_operators import MatrixRole, window_operator
 from foretell.ops.nn.windows import block_bytes
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, MATRIX, NUMBER, TEXT, Parameter
@@ -13,7 +13,7 @@ from foretell.ops.storage import densified_bytes
 from foretell.ops.threads import is_banded
 from foretell.ops.work import CostRule, Work, one_pass
 
-_IMAGES, _FILTERS, _OUTPUTS = Role.IMAGES, Role.FILTERS, Role.OUTPUTS
+_IMAGES, _FILTERS, _OUTPUTS = MatrixRole.IMAGES, MatrixRole.FILTERS, MatrixRole.OUTPUTS
 
 CONV2D = window_operator("conv2d", (_IMAGES, _FILTERS), _OUTPUTS, convolution.convolve, "conv2d")
 CONV2D_BACKWARD_FILTER, CONV2D_BACKWARD_DATA = (
@@ -42,7 +42,7 @@ def _dense_passes(passes: int, blocks: int = 0) -> CostRule:
     """A cost rule of `passes` over the images as dense elements, with scratch for `blocks`."""
 
     def cost(result: Info, images: Info, *others: Info) -> Work:
-        scratch = sum(x.elements * ELEMENT_BYTES for x in (images, *others) if x.sparse)
+        scratch = densified_bytes(images, *others)
         traffic = 2 * passes * images.elements * ELEMENT_BYTES + scratch
         working = blocks * block_bytes(images.max_rows, images.max_cols)
         return Work(passes * images.elements, traffic, scratch + working)

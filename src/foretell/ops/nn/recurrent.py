@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from foretell.ir.info import ELEMENT_BYTES, Info, matrix_info, results_info
 from foretell.ir.sizes import Size
-from foretell.ops.nn.layout import fitted
+from foretell.ops.nn.layout import require_size
 from foretell.ops.parameters import OperandError
 from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Matrix
@@ -39,15 +39,15 @@ class _Sizes(NamedTuple):
         return [matrix_info(self.steps, states.times(Size.of(n))) for n in (1, 1, _GATES)]
 
 
-def _sizes(owner: str, x: Info, weights: Info, bias: Info, output: Info, element: Info) -> _Sizes:
+def _sizes(owner: str, x: Info, weights: Info, bias: Info, output: Info, cell: Info) -> _Sizes:
     batch, hidden = x.rows, output.cols
-    for at, state in ((3, output), (4, element)):
-        batch = fitted(owner, at, state.rows, batch, "rows, one for each sequence")
-        hidden = fitted(owner, at, state.cols, hidden, "columns, one for each hidden unit")
+    for at, state in ((3, output), (4, cell)):
+        batch = require_size(owner, at, state.rows, batch, "rows, one for each sequence")
+        hidden = require_size(owner, at, state.cols, hidden, "columns, one for each hidden unit")
     gates = hidden.times(Size.of(_GATES))
     for at, matrix in ((1, weights), (2, bias)):
-        gates = fitted(owner, at, matrix.cols, gates, "columns, four for each hidden unit")
-    fitted(owner, 2, bias.rows, 1, "row of biases")
+        gates = require_size(owner, at, matrix.cols, gates, "columns, four for each hidden unit")
+    require_size(owner, 2, bias.rows, 1, "row of biases")
     if hidden.exact is None or weights.rows.exact is None or x.cols.exact is None:
         return _Sizes(batch, hidden, Size(1, None))
     features = weights.rows.exact - hidden.exact
@@ -65,8 +65,8 @@ def _sizes(owner: str, x: Info, weights: Info, bias: Info, output: Info, element
 
 def forward_rule(*operands: Info) -> Info:
     sizes = _sizes("lstm", *operands[:5])
-    element = matrix_info(sizes.batch, sizes.hidden)
-    return results_info(sizes.outputs(operands[5]), element, *sizes.caches())
+    cell = matrix_info(sizes.batch, sizes.hidden)
+    return results_info(sizes.outputs(operands[5]), cell, *sizes.caches())
 
 
 def backward_rule(*operands: Info) -> Info:
@@ -79,8 +79,8 @@ def backward_rule(*operands: Info) -> Info:
     wanted = [sizes.outputs(sequences), state, *sizes.caches()]
     for at, (matrix, forward) in enumerate(zip(given, wanted, strict=True), 6):
         if not matrix.is_absent:
-            fitted(owner, at, matrix.rows, forward.rows, "rows, as lstm gives")
-            fitted(owner, at, matrix.cols, forward.cols, "columns, as lstm gives")
+            require_size(owner, at, matrix.rows, forward.rows, "rows, as lstm gives")
+            require_size(owner, at, matrix.cols, forward.cols, "columns, as lstm gives")
     return results_info(*[matrix_info(m.rows, m.cols) for m in (x, weights, bias)], state, state)
 
 
@@ -112,14 +112,14 @@ def _by_step(matrix: Matrix, width: int) -> Dense:
 
 
 def forward(
-    x: Matrix, weights: Matrix, bias: Matrix, output: Matrix, element: Matrix, sequences: bool
+    x: Matrix, weights: Matrix, bias: Matrix, output: Matrix, cell: Matrix, sequences: bool
 ) -> tuple[Dense, ...]:
-    weights, bias, output, element = map(dense, (weights, bias, output, element))
+    weights, bias, output, cell = map(dense, (weights, bias, output, cell))
     batch, hidden = output.shape
     features = len(weights) - hidden
     inputs = _by_step(x, features)
     steps = len(inputs)
-    outputs, elements, gates = (np.empty((steps, batch, n * hidden)) for n in (1, 1, _GATES))
+    outputs, cells, gates = (np.empty((steps, batch, n * hidden)) for n in (1, 1, _GATES))
     np.matmul(
         dense(inputs).reshape(steps * batch, features),
         weights[:features],
@@ -128,14 +128,14 @@ def forward(
     for step, gate in enumerate(gates):
         gate += output @ weights[features:] + bias
         gate[:, : 3 * hidden] = 1 / (1 + np.exp(-gate[:, : 3 * hidden]))
-        admit, keep, emit, candidate = np.hsplit(gate, _GATES)
+        input_gate, forget_gate, output_gate, candidate = np.hsplit(gate, _GATES)
         np.tanh(candidate, out=candidate)
-        elements[step] = element = keep * element + admit * candidate
-        outputs[step] = output = emit * np.tanh(element)
+        cells[step] = cell = forget_gate * cell + input_gate * candidate
+        outputs[step] = output = output_gate * np.tanh(cell)
     if sequences:
         # Always a copy, so that no result is a view of another.
         output = outputs.swapaxes(0, 1).copy().reshape(batch, steps * hidden)
-    return output, element, *[x.reshape(steps, x[0].size) for x in (outputs, elements, gates)]
+    return output, cell, *[x.reshape(steps, x[0].size) for x in (outputs, cells, gates)]
 
 
 def backward(
@@ -143,20 +143,20 @@ def backward(
     weights: Matrix,
     bias: Matrix,
     first_output: Matrix,
-    first_element: Matrix,
+    first_cell: Matrix,
     sequences: bool,
     upstream: Matrix,
-    for_element: Matrix,
+    for_cell: Matrix,
     *caches: Matrix | None,
 ) -> tuple[Dense, ...]:
     """The gradients of the first five operands."""
     if caches[0] is None:
-        caches = forward(x, weights, bias, first_output, first_element, False)[2:]
-    weights, upstream, for_element = map(dense, (weights, upstream, for_element))
+        caches = forward(x, weights, bias, first_output, first_cell, False)[2:]
+    weights, upstream, for_cell = map(dense, (weights, upstream, for_cell))
     batch, hidden = first_output.shape
     features = len(weights) - hidden
     inputs = _by_step(x, features)
-    outputs, elements, gates = (
+    outputs, cells, gates = (
         dense(cache).reshape(len(inputs), batch, n * hidden)
         for cache, n in zip(caches, (1, 1, _GATES), strict=True)
     )
@@ -165,21 +165,21 @@ def backward(
     for step in reversed(range(len(inputs))):
         if sequences:
             for_output = for_output + upstream[:, step * hidden : (step + 1) * hidden]
-        admit, keep, emit, candidate = np.hsplit(gates[step], _GATES)
-        squashed = np.tanh(elements[step])
-        for_element = for_element + for_output * emit * (1 - squashed**2)
+        input_gate, forget_gate, output_gate, candidate = np.hsplit(gates[step], _GATES)
+        squashed = np.tanh(cells[step])
+        for_cell = for_cell + for_output * output_gate * (1 - squashed**2)
         earlier_output = outputs[step - 1] if step else dense(first_output)
-        earlier_element = elements[step - 1] if step else dense(first_element)
+        earlier_cell = cells[step - 1] if step else dense(first_cell)
         for_gates = np.hstack(
             [
-                for_element * candidate * admit * (1 - admit),
-                for_element * earlier_element * keep * (1 - keep),
-                for_output * squashed * emit * (1 - emit),
-                for_element * admit * (1 - candidate**2),
+                for_cell * candidate * input_gate * (1 - input_gate),
+                for_cell * earlier_cell * forget_gate * (1 - forget_gate),
+                for_output * squashed * output_gate * (1 - output_gate),
+                for_cell * input_gate * (1 - candidate**2),
             ]
         )
         for_weights += np.hstack([inputs[step], earlier_output]).T @ for_gates
         for_bias += for_gates.sum(axis=0)
         for_x[:, step * features : (step + 1) * features] = for_gates @ weights[:features].T
-        for_output, for_element = for_gates @ weights[features:].T, for_element * keep
-    return for_x, for_weights, for_bias, for_output, for_element
+        for_output, for_cell = for_gates @ weights[features:].T, for_cell * forget_gate
+    return for_x, for_weights, for_bias, for_output, for_cell

@@ -9,7 +9,7 @@ from enum import Enum
 from foretell.ir.info import ELEMENT_BYTES, Info, matrix_info
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
 from foretell.ops.nn.convolution import partial_sum_count
-from foretell.ops.nn.layout import Layout, fitted, geometry_of, layout_of, size_parameters
+from foretell.ops.nn.layout import Layout, geometry_of, layout_of, require_size, size_parameters
 from foretell.ops.nn.windows import block_bytes, threads_for
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, Parameter
@@ -22,7 +22,7 @@ _ELEMENTS_TO_START_A_LINE = 14
 _STEPS_FOR_AN_OUTPUT = 2
 
 
-class Role(Enum):
+class MatrixRole(Enum):
     """What a matrix holds, by the name of its parameter. A gradient has the shape of its value."""
 
     IMAGES = "input"
@@ -31,37 +31,41 @@ class Role(Enum):
 
 
 _WHY_SO_WIDE = {
-    Role.IMAGES: "columns, one for each element of input_shape",
-    Role.FILTERS: "columns in the filter, one for each channel and element of filter_shape",
-    Role.OUTPUTS: "columns in dout, as the forward pass gives",
+    MatrixRole.IMAGES: "columns, one for each element of input_shape",
+    MatrixRole.FILTERS: "columns in the filter, one for each channel and element of filter_shape",
+    MatrixRole.OUTPUTS: "columns in dout, as the forward pass gives",
 }
 
 
 def _result_info(
-    name: str, layout: Layout, operands: list[tuple[Role, Info]], result: Role
+    name: str, layout: Layout, operands: list[tuple[MatrixRole, Info]], result: MatrixRole
 ) -> Info:
     widths = {
-        Role.IMAGES: Size.of(layout.image_elements),
-        Role.FILTERS: Size.of(layout.filter_elements),
-        Role.OUTPUTS: Size.of(layout.output_elements),
+        MatrixRole.IMAGES: Size.of(layout.image_elements),
+        MatrixRole.FILTERS: Size.of(layout.filter_elements),
+        MatrixRole.OUTPUTS: Size.of(layout.output_elements),
     }
     batch = UNKNOWN_SIZE
     for at, (role, matrix) in enumerate(operands):
-        widths[role] = fitted(name, at, matrix.cols, widths[role], _WHY_SO_WIDE[role])
-        if role is Role.FILTERS:
-            fitted(name, at, matrix.rows, layout.filters, "rows, one for each filter")
+        widths[role] = require_size(name, at, matrix.cols, widths[role], _WHY_SO_WIDE[role])
+        if role is MatrixRole.FILTERS:
+            require_size(name, at, matrix.rows, layout.filters, "rows, one for each filter")
         else:
-            batch = fitted(name, at, matrix.rows, batch, "rows in dout, one for each image")
-    rows = Size.of(layout.filters) if result is Role.FILTERS else batch
+            batch = require_size(name, at, matrix.rows, batch, "rows in dout, one for each image")
+    rows = Size.of(layout.filters) if result is MatrixRole.FILTERS else batch
     require_addressable(name, rows, widths[result])
     return matrix_info(rows, widths[result])
 
 
 def _work(
-    layout: Layout, matrices: dict[Role, Info], result: Role, traffic: float, steps: float
+    layout: Layout,
+    matrices: dict[MatrixRole, Info],
+    result: MatrixRole,
+    traffic: float,
+    steps: float,
 ) -> Work:
-    images, outputs = matrices[Role.IMAGES], matrices[Role.OUTPUTS]
-    filters = matrices.get(Role.FILTERS)
+    images, outputs = matrices[MatrixRole.IMAGES], matrices[MatrixRole.OUTPUTS]
+    filters = matrices.get(MatrixRole.FILTERS)
     geometry = layout.geometry
     if geometry:
         covered = geometry.channels * geometry.taps * geometry.positions
@@ -87,7 +91,7 @@ def _work(
         steps * images.max_rows * covered * (1 + starts) + _STEPS_FOR_AN_OUTPUT * outputs.elements
     )
     scratch += (1 + filters.sparse) * filters.elements * ELEMENT_BYTES
-    if result is Role.FILTERS:
+    if result is MatrixRole.FILTERS:
         sums = min(blocks, partial_sum_count(filters.elements)) * filters.elements * ELEMENT_BYTES
         scratch, on_other_threads = scratch + sums, on_other_threads + sums
     flops = 2 * outputs.elements * filters.max_cols
@@ -97,15 +101,15 @@ def _work(
 
 def window_operator(
     name: str,
-    roles: tuple[Role, ...],
-    result: Role,
+    roles: tuple[MatrixRole, ...],
+    result: MatrixRole,
     compute: Callable[..., Dense],
     opcode: str,
     steps: float = 1,
 ) -> Operator:
     """`compute` takes a Geometry, and then a matrix for each of `roles`. `steps` is its cost for
     each element under a window."""
-    window = "filter_shape" if Role.FILTERS in (*roles, result) else "pool_size"
+    window = "filter_shape" if MatrixRole.FILTERS in (*roles, result) else "pool_size"
     sizes, count = size_parameters(window), len(roles)
 
     def rule(*operands: Info) -> Info:
@@ -120,8 +124,8 @@ def window_operator(
         traffic = made.bytes + sum(operand.bytes for operand in operands)
         return _work(layout_of(name, window, *operands[count:]), matrices, result, traffic, steps)
 
-    split = (*[role is not Role.FILTERS for role in roles], *[False] * len(sizes))
-    by_images = Partition(split, ("+" if result is Role.FILTERS else STACK,))
+    split = (*[role is not MatrixRole.FILTERS for role in roles], *[False] * len(sizes))
+    by_images = Partition(split, ("+" if result is MatrixRole.FILTERS else STACK,))
     return Operator(
         name=name,
         parameters=(*[Parameter(role.value, MATRIX) for role in roles], *sizes),

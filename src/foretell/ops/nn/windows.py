@@ -17,7 +17,7 @@ _BLOCK_ELEMENTS = 2**19
 _MOST_ELEMENTS_ON_ALL_THREADS = 2**23
 
 
-class Axis(NamedTuple):
+class ImageAxis(NamedTuple):
     length: int
     window: int
     stride: int
@@ -43,8 +43,8 @@ class Geometry(NamedTuple):
     """
 
     channels: int
-    down: Axis
-    across: Axis
+    down: ImageAxis
+    across: ImageAxis
 
     @property
     def image_elements(self) -> int:

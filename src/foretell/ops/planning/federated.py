@@ -129,7 +129,7 @@ FEDERATED = Operator(
     cost=no_work,
     effect=Effect.OBSERVES,
     sized_by_data=True,
-    isolated=True,
+    is_barrier=True,
     shown_as=("Fed", "fedinit"),
 )
 

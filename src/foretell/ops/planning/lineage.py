@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from foretell.ir.info import INTEGER, NOTHING, STRING, UNKNOWN, Info, results_info
-from foretell.ops.language.lists import first_result, spreads
+from foretell.ops.language.lists import first_result, unpacks_list
 from foretell.ops.operator import Effect, Operator
 from foretell.ops.parameters import ANY, LIST, WHOLE, Parameter
 from foretell.ops.values import ListValue, Value
@@ -73,7 +73,7 @@ def _traced_eval(
     context: Traced, name: str, arguments: ListValue, scope: str, item: int, gives_first: bool
 ) -> tuple[Value, int]:
     derived = context.lineage.recorder.derived
-    if spreads(arguments):
+    if unpacks_list(arguments):
         arguments, item = arguments.items[0], derived(ENTRY.name, item, 0)
     items = [derived(ENTRY.name, item, at) for at in range(len(arguments.items))]
     results, item = context.call_with_items(scope, name, arguments, items)
@@ -88,7 +88,7 @@ EVAL = _operator(
     effect=Effect.ACTS,
     runs_program=True,
     sized_by_data=True,
-    isolated=True,
+    is_barrier=True,
 )
 ENTRY = Operator(
     name="<entry>",

@@ -16,7 +16,7 @@ from foretell.ops.core import factorizations as lapack
 from foretell.ops.core import ordering, reductions, searching
 from foretell.ops.core.family import ARRAY, dims_of
 from foretell.ops.linalg import factorizations, solvers
-from foretell.ops.matrices.aggregate_family import scanning
+from foretell.ops.matrices.aggregate_family import reduction_cost
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, OperandError, Parameter
 from foretell.ops.partition import Partition, by_first_operand
@@ -91,7 +91,7 @@ def _locating(core: Operator) -> Operator:
     def cost(result: Info, matrix: Info, axis: Info) -> Work:
         if not matrix.sparse:
             return form.cost(result, matrix, axis)
-        work = scanning(4, copies=1, vectors=2)(result, matrix)
+        work = reduction_cost(4, copies=1, vectors=2)(result, matrix)
         return work._replace(claimed_scratch=2 * densified_bytes(matrix))
 
     return form.replace(rule=rule, kernel=kernel, cost=cost)
@@ -107,7 +107,7 @@ _COORDINATES = _form(
     name="<coordinates>",
     rule=lambda matrix: matrix_info(2, matrix.nnz.or_fewer()),
     kernel=_coordinates,
-    cost=scanning(2, copies=2, vectors=1),
+    cost=reduction_cost(2, copies=2, vectors=1),
     sized_by_data=True,
 )
 
@@ -150,7 +150,7 @@ SOLVE_TRANSPOSED = _solving().replace(
     name="<solve transposed>",
     kernel=_solve_transposed,
     cost=_transposed_cost,
-    spelled="solve({0}, {1})",
+    template="solve({0}, {1})",
 )
 """A solve that fails only where inverting its first operand's transpose would."""
 

@@ -16,7 +16,7 @@ PYTHON_STEP = Operator(
     kernel=lambda *_: True,
     cost=no_work,
     effect=Effect.ACTS,
-    isolated=True,
+    is_barrier=True,
     self_checking=True,
     shown_as=("u(python)", "python"),
 )

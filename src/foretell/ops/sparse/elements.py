@@ -9,7 +9,7 @@ from typing import Any
 
 from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.claims import claim
-from foretell.ops.storage import compressed, dense, row_of_each_entry, sparse_bytes, stays_sparse
+from foretell.ops.storage import dense, from_csr, row_of_each_entry, sparse_bytes, stays_sparse
 from foretell.ops.values import Dense, Matrix, Sparse, Value, is_scalar, is_sparse
 from foretell.support.lazy import np, sp
 
@@ -62,7 +62,7 @@ def merged(ufunc: str | None, operands: Sequence[Value]) -> Matrix | None:
         return None
     claim(2 * sparse_bytes(a.nnz + b.nnz, a.shape[0]))
     result = _MERGED_BY_SCIPY[ufunc](a, b)
-    return compressed(result.data, result.indices, result.indptr, result.shape)
+    return from_csr(result.data, result.indices, result.indptr, result.shape)
 
 
 def _beside_scalars(operands: Sequence[Value], values: Dense) -> list[Value]:
@@ -85,7 +85,7 @@ def _bytes_to_merge(patterns: Sequence[Sparse], spread: int, operands: int) -> f
 
 def with_entries(pattern: Sparse, values: Dense) -> Matrix:
     """A matrix with the sparsity pattern of `pattern` and these values, which may include zeros."""
-    return compressed(values, pattern.indices, pattern.indptr, pattern.shape)
+    return from_csr(values, pattern.indices, pattern.indptr, pattern.shape)
 
 
 def sampled(matrix: Matrix, pattern: Sparse) -> Any:

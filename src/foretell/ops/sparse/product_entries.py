@@ -35,32 +35,35 @@ def cuts_by_entries(entries: Any, most: float) -> list[int]:
     return [0, *(np.flatnonzero(np.diff(bands)) + 1).tolist(), len(entries)]
 
 
-def claim_product(left: Sparse, right: Sparse, left_turned: bool, right_turned: bool) -> None:
-    """Claims the memory of a sparse product. A turned factor takes part as its transpose."""
-    rows, cols = int(left.shape[left_turned]), int(right.shape[not right_turned])
+def claim_product(
+    left: Sparse, right: Sparse, left_transposed: bool, right_transposed: bool
+) -> None:
+    """Claims the memory of a sparse product. A transposed factor takes part as its transpose."""
+    rows, cols = int(left.shape[left_transposed]), int(right.shape[not right_transposed])
     index_bytes = max(left.indices.itemsize, right.indices.itemsize)
 
     def peak(entries: float) -> float:
         entry_bytes = ELEMENT_BYTES + (index_bytes if entries < 2**31 else 8)
         # SciPy gives the product in the left factor's order, and puts the right one in that order.
-        reordered = right.nnz * entry_bytes * (left_turned != right_turned)
+        reordered = right.nnz * entry_bytes * (left_transposed != right_transposed)
         held = entries * entry_bytes + (rows + cols) * index_bytes
         made_dense = (
             0 if stays_sparse(entries / max(rows * cols, 1)) else rows * cols * ELEMENT_BYTES
         )
         working = reordered + max(rows, cols) * _BYTES_FOR_A_COLUMN
-        return float(held + max(working, held * left_turned + made_dense))
+        return float(held + max(working, held * left_transposed + made_dense))
 
     if has_room(peak(min(rows * cols, int(left.nnz) * int(right.nnz)))):
         return
     claim((left.nnz + right.nnz) * (2 * ELEMENT_BYTES + index_bytes))  # for the counting itself
-    lengths = entries_in_lines(right, int(right_turned)).astype(np.float64)
-    most = np.minimum((pattern(left).T if left_turned else pattern(left)) @ lengths, cols)
+    lengths = entries_in_lines(right, int(right_transposed)).astype(np.float64)
+    most = np.minimum((pattern(left).T if left_transposed else pattern(left)) @ lengths, cols)
     if has_room(peak(most.sum())):
         return
     # Several terms may fall on the same entry, which only multiplying can show.
     factors = (
-        sp.csr_array(x.T) if y else x for x, y in ((left, left_turned), (right, right_turned))
+        sp.csr_array(x.T) if y else x
+        for x, y in ((left, left_transposed), (right, right_transposed))
     )
     for entries in _running_counts(*factors, most=most):
         claim(peak(entries))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from foretell.ops.claims import claim
-from foretell.ops.storage import compressed, dense, index_type, settle, sparse_bytes
+from foretell.ops.storage import dense, from_csr, index_type, sparse_bytes, valid_matrix
 from foretell.ops.values import Matrix, Sparse, Value, is_dense, is_sparse
 from foretell.support.lazy import np, sp
 
@@ -19,9 +19,9 @@ def select_entries(target: Sparse, down: slice, across: slice) -> Matrix:
     if width == 1:
         return dense(target[down, across])
     if width < target.shape[1]:
-        return settle(target[down, across])
+        return valid_matrix(target[down, across])
     entries = target.data[first:end].copy(), target.indices[first:end].copy()
-    return compressed(*entries, starts - first, (height, width))
+    return from_csr(*entries, starts - first, (height, width))
 
 
 def replace_entries(target: Sparse, new: Value, rows: slice, cols: slice) -> Matrix:
@@ -52,4 +52,4 @@ def replace_entries(target: Sparse, new: Value, rows: slice, cols: slice) -> Mat
     starts = starts.astype(index)
     starts[rows.start : rows.stop] = band.indptr[:-1] + first
     starts[rows.stop :] += band.nnz - (end - first)
-    return compressed(values, places, starts, target.shape)
+    return from_csr(values, places, starts, target.shape)

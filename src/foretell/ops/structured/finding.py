@@ -107,9 +107,9 @@ def is_symmetric(matrix: Dense) -> bool:
 
 def in_row_order(triangle: Dense, band: Band, dtype: Any) -> tuple[Dense, str, bool]:
     """A row-major array, the triangle that LAPACK must read, and whether it is the transpose."""
-    is_turned = triangle.flags.f_contiguous
-    array = np.require(triangle.T if is_turned else triangle, dtype, ["C", "A"])
-    return array, "U" if bool(band.below) != is_turned else "L", is_turned
+    is_transposed = triangle.flags.f_contiguous
+    array = np.require(triangle.T if is_transposed else triangle, dtype, ["C", "A"])
+    return array, "U" if bool(band.below) != is_transposed else "L", is_transposed
 
 
 def mirror_upper_triangle(matrix: Dense) -> None:

@@ -43,8 +43,8 @@ def _product_by(factor: Dense, other: Dense, *, on_left: bool) -> Dense | None:
     if is_narrow:
         return _banded_product(factor, band, other, on_left=on_left)
     result, (rows, cols) = np.array(other, order="C"), other.shape
-    array, half, is_turned = in_row_order(factor, band, factor.dtype)
-    flags = "R" if on_left else "L", half, "T" if is_turned else "N", "N"
+    array, half, is_transposed = in_row_order(factor, band, factor.dtype)
+    flags = "R" if on_left else "L", half, "T" if is_transposed else "N", "N"
     multiply = routine(f"{PREFIXES[factor.dtype.name]}trmm")
     multiply(*flags, cols, rows, np.ones(1, factor.dtype), array, side, result, cols)
     return result

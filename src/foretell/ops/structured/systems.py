@@ -131,12 +131,14 @@ def _solve_triangular(matrix: Dense, band: Band, sides: Dense) -> Dense | None:
     if not _has_pivots(matrix):
         return None
     side, count = sides.shape
-    array, half, is_turned = in_row_order(matrix, band, np.float64)
+    array, half, is_transposed = in_row_order(matrix, band, np.float64)
     if count <= _MOST_SIDES_ONE_BY_ONE:
         for column in sides.T:
-            routine("dtrsv")(half, "N" if is_turned else "T", "N", side, array, side, column, count)
+            routine("dtrsv")(
+                half, "N" if is_transposed else "T", "N", side, array, side, column, count
+            )
     else:
-        flags = "R", half, "T" if is_turned else "N", "N"
+        flags = "R", half, "T" if is_transposed else "N", "N"
         routine("dtrsm")(*flags, count, side, np.ones(1), array, side, sides, count)
     return sides
 

@@ -16,7 +16,7 @@ from foretell.kernels.cplan import CPlan
 
 def with_spread(info: Info, op: str, inputs: Sequence[Hop]) -> Info:
     """Adds where the result lies, for an operator that has a federated operand."""
-    if catalog.operator(op).is_indifferent(inputs[0].info.kind, len(inputs)):
+    if catalog.operator(op).reads_no_elements(inputs[0].info.kind, len(inputs)):
         return info
     if info.kind is Kind.RESULTS:
         return info._replace(

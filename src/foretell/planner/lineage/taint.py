@@ -35,7 +35,7 @@ def traced_hops(block: BasicBlock, variables: Collection[str]) -> set[Hop]:
 
 
 def _is_kept_by_value(op: str) -> bool:
-    return op in _BY_VALUE or catalog.operator(op).measures
+    return op in _BY_VALUE or catalog.operator(op).gives_length
 
 
 @cache

@@ -17,7 +17,7 @@ from foretell.ir.program import Function, Program
 from foretell.ops.language.lists import EVAL, EVAL_LIST
 from foretell.optimizer.frequencies import GUESSED_ITERATIONS, MOST_RUNS
 from foretell.planner.live_values import LiveValues
-from foretell.runtime.allocations import is_indifferent
+from foretell.runtime.allocations import reads_no_elements
 from foretell.runtime.instructions import CodeBlock, Instruction, Operand, Place
 from foretell.runtime.native_loops import changed_by
 from foretell.runtime.placement import Home
@@ -150,7 +150,7 @@ class Flow(LiveValues[int]):
         for value in read:
             self._read(value)
         self.reads.update(read)
-        if is_indifferent(instruction):
+        if reads_no_elements(instruction):
             result = instruction.results[0]
             is_same = result.info == instruction.operands[0].info
             self._bind(names, result.name, operands[0] if is_same else None)

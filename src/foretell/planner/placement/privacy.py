@@ -8,7 +8,7 @@ from foretell.errors import ScriptError
 from foretell.ir.blocks import Body, Call, If
 from foretell.ir.program import Program
 from foretell.planner.placement.at_sites import outcome_of
-from foretell.runtime.allocations import is_indifferent
+from foretell.runtime.allocations import reads_no_elements
 from foretell.runtime.instructions import CodeBlock, Instruction
 
 
@@ -44,4 +44,4 @@ def _unless_stopping(block: CodeBlock) -> Iterator[Instruction]:
     """A step that only builds an error message is not refused in advance, as the run ends there
     anyway."""
     if not any(x.opcode == "stop" for x in block.instructions):
-        yield from (x for x in block.instructions if not is_indifferent(x))
+        yield from (x for x in block.instructions if not reads_no_elements(x))

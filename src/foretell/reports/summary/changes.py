@@ -140,4 +140,4 @@ class _Writer:
 
 def _spelling(hop: Hop) -> str | None:
     operator = catalog.find_operator(hop.op) if hop.inputs else None
-    return operator.spelled if operator else None
+    return operator.template if operator else None

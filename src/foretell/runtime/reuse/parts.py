@@ -48,7 +48,9 @@ class ByParts:
     def reads_joined(self, instruction: Instruction, operands: Sequence[Value]) -> bool:
         if Joined not in map(type, operands) or instruction.opcode in _PASSING_ON:
             return False
-        return instruction.fusion is not None or not catalog.operator(instruction.opcode).measures
+        return (
+            instruction.fusion is not None or not catalog.operator(instruction.opcode).gives_length
+        )
 
     def kernel_for(
         self, instruction: Instruction, operands: Sequence[Value], key: bytes

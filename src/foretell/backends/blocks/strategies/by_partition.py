@@ -158,7 +158,7 @@ def _is_cheap(operation: Operation) -> bool:
 def _is_safe(operation: Operation, partition: Partition) -> bool:
     """Whether no data can make it fail. Only then may it be deferred, or run early, without an
     error naming the wrong line."""
-    if partition.may_refuse or any(x.is_frame for x in operation.operands):
+    if partition.may_fail or any(x.is_frame for x in operation.operands):
         return False
     return bool(
         operation.cplan

@@ -11,7 +11,7 @@ from foretell.blocked.matrix import Blocked, row_bytes
 from foretell.blocked.thunks import Call, Thunk
 from foretell.ir.info import ELEMENT_BYTES, Info, matrix_info
 from foretell.ops.matrices.group_summaries import Slots, dense_slots
-from foretell.ops.matrices.grouping import ORDERS, TABLE, survey, survey_groups
+from foretell.ops.matrices.grouping import ORDERS, TABLE, check_groups, check_labels
 from foretell.ops.matrices.reductions import GREATEST, LEAST
 from foretell.ops.storage import created_info, dense
 from foretell.ops.values import Matrix, Value, is_scalar
@@ -34,8 +34,8 @@ def _survey_table(
 ) -> tuple[int, int, int]:
     """The height and width that a block needs, and 1 unless `a` holds its own row numbers."""
     a = dense(a)
-    height, _ = survey("table", a, 0, sizes[0], rows.start, turned[0])
-    width, _ = survey("table", _elements(b), 1, sizes[1], rows.start, turned[1])
+    height, _ = check_labels("table", a, 0, sizes[0], rows.start, turned[0])
+    width, _ = check_labels("table", _elements(b), 1, sizes[1], rows.start, turned[1])
     counts_up = np.array_equal(a.ravel(), np.arange(rows.start, rows.stop) + 1)
     return height, width, int(not counts_up)
 
@@ -85,7 +85,7 @@ def table(operation: Operation) -> Iterator[Strategy]:
 
 
 def _survey_groups(rows: range, groups: Matrix, size: int | None) -> int:
-    return survey_groups(dense(groups), size, rows.start)[0]
+    return check_groups(dense(groups), size, rows.start)[0]
 
 
 def _summed(slots: Slots) -> tuple[Any, ...]:

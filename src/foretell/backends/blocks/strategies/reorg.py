@@ -13,7 +13,7 @@ from foretell.blocked.matrix import Blocked, joined, overlaps, row_bytes
 from foretell.blocked.thunks import Call, Thunk
 from foretell.ir.info import Info, matrix_info
 from foretell.ops.roles import Role
-from foretell.ops.storage import dense, row_of_each_entry, settle
+from foretell.ops.storage import dense, row_of_each_entry, valid_matrix
 from foretell.ops.values import ArrayValue, Matrix, Value, is_array, is_sparse
 from foretell.support.lazy import np, sp
 
@@ -78,7 +78,7 @@ def _diagonal_rows(column: Matrix, first: int, side: int, as_sparse: bool) -> Ma
     values = dense(column).ravel()
     own, shape = np.arange(len(values)), (len(values), side)
     if as_sparse:
-        return settle(sp.coo_array((values, (own, own + first)), shape=shape))
+        return valid_matrix(sp.coo_array((values, (own, own + first)), shape=shape))
     rows = np.zeros(shape)
     rows[own, own + first] = values
     return rows
@@ -111,7 +111,7 @@ def _refilled(block: Value, skipped: int, shape: tuple[int, ...]) -> Value:
     places = row_of_each_entry(block).astype(np.int64) * block.shape[1] + block.indices - skipped
     inside = (places >= 0) & (places < rows * cols)
     entries = (block.data[inside], np.divmod(places[inside], cols))
-    return settle(sp.coo_array(entries, shape=(rows, cols)))
+    return valid_matrix(sp.coo_array(entries, shape=(rows, cols)))
 
 
 def reshaped(source: Blocked, info: Info) -> Blocked:

@@ -18,7 +18,7 @@ from foretell.blocked.thunks import Call, Slice, Stored, Thunk, compact
 from foretell.ir.info import Info, array_info
 from foretell.ops.matrices.binding import CBIND
 from foretell.ops.matrices.reorg import TRANSPOSE
-from foretell.ops.storage import settle
+from foretell.ops.storage import valid_matrix
 from foretell.ops.values import ArrayValue, Matrix, Value, describe, is_array
 from foretell.support.lazy import np
 
@@ -46,7 +46,7 @@ def turned(store: Store, matrix: Blocked | Matrix) -> Blocked:
     view = matrix.T
 
     def columns(start: int, stop: int) -> Thunk:
-        return Call(settle, Slice(view, slice(start, stop)))
+        return Call(valid_matrix, Slice(view, slice(start, stop)))
 
     return Blocked(store, swapped_info(describe(matrix)), columns)
 

@@ -23,7 +23,7 @@ from foretell.backends.cpu.loops.numbers import Number
 from foretell.backends.cpu.loops.sweeps import copied, store
 from foretell.ops.core.expansion import expanded
 from foretell.ops.fusion_roles import Elementwise
-from foretell.ops.matrices.in_core import EXPANSIONS
+from foretell.ops.matrices.core_expansions import EXPANSIONS
 from foretell.ops.operator import Operator
 
 

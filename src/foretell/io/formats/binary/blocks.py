@@ -9,7 +9,7 @@ from foretell.blocked.matrix import Blocked, cut_up
 from foretell.blocked.store import Store
 from foretell.blocked.thunks import Call
 from foretell.io.blockwise.listing import BYTES_FOR_AN_ELEMENT, Listing
-from foretell.io.blockwise.tasks import gathered, runs, share_of
+from foretell.io.blockwise.tasks import gathered, runs, task_bytes
 from foretell.io.formats.binary.matrix import (
     Block,
     Pair,
@@ -46,7 +46,7 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
     blocks = list(without_repeats(x.block for found in by_part for x in found))
     shape, edges = grid(source, blocks)
     growth = BYTES_FOR_AN_ELEMENT / ELEMENT_BYTES
-    most = share_of(store, sum(x.size for found in by_part for x in found) * growth) / growth
+    most = task_bytes(store, sum(x.size for found in by_part for x in found) * growth) / growth
     tasks = []
     for part, found in zip(source.parts, by_part, strict=True):
         shares, sizes = [], []

@@ -94,12 +94,12 @@ def frame_tasks(source: Source, most_bytes: float) -> list[Callable[[], Value]]:
         first_row, rows = record.numbers("qi")
         found.append((_Place(first_row, record.part, record.offset, len(record.content)), rows))
     if not found:
-        raise source.fault("expected blocks of a frame, found none")
+        raise source.error("expected blocks of a frame, found none")
     found.sort(key=lambda x: x[0].first_row)
     next_row = 1
     for (first_row, *_), rows in found:
         if first_row != next_row:
-            raise source.fault(f"expected a block from row {next_row:,}, found row {first_row:,}")
+            raise source.error(f"expected a block from row {next_row:,}, found row {first_row:,}")
         next_row += rows
     shared, places = source.for_tasks(), [place for place, _ in found]
     schema = next(_blocks_at(shared, places[:1])).schema
@@ -121,7 +121,7 @@ def _table(source: Source, places: Sequence[_Place], schema: Any) -> Value:
     tables = []
     for (first_row, *_), block in zip(places, _blocks_at(source, places), strict=True):
         if block.schema.types != schema.types:
-            raise source.fault(f"the columns from row {first_row:,} differ from those before")
+            raise source.error(f"the columns from row {first_row:,} differ from those before")
         tables.append(pa.Table.from_arrays(block.columns, schema=schema))
     return pa.concat_tables(tables)
 
@@ -129,20 +129,20 @@ def _table(source: Source, places: Sequence[_Place], schema: Any) -> Value:
 def _block(source: Source, record: Cursor) -> Any:
     rows, cols, is_plain = record.numbers("ii?")
     if rows < 0 or not 0 <= cols <= record.left:
-        raise record.fault(f"expected a frame block, found one of {rows} x {cols}")
+        raise record.error(f"expected a frame block, found one of {rows} x {cols}")
     if rows > (_ROWS_PER_BLOCK if source.options.rows is None else source.options.rows):
         require_frame_room(source, rows, cols)
     names, notes, columns = [], [], []
     for _ in range(cols):
         (code,) = record.numbers("b")
         if abs(code) not in _TYPE_NAMES:
-            raise record.fault(f"column type {abs(code)} is not supported")
+            raise record.error(f"column type {abs(code)} is not supported")
         column_type = arrow_type(_TYPE_NAMES[abs(code)])
         names.append("" if is_plain else _string(record))
         notes.append(NO_NOTES if is_plain else _notes(record))
         column = pa.nulls(rows, column_type) if code < 0 else _column(record, rows)
         if column.type != column_type:
-            raise record.fault(f"expected a column of {column_type}, found {column.type}")
+            raise record.error(f"expected a column of {column_type}, found {column.type}")
         columns.append(column)
     record.finish()
     return with_notes(pa.Table.from_arrays(columns, filled_names(names)), notes)
@@ -166,15 +166,15 @@ def _column(record: Cursor, rows: int, *, is_nested: bool = False) -> Any:
         _, words = record.numbers("ii")
         bits = np.unpackbits(record.array(">u8", words).astype("<u8").view("u1"), bitorder="little")
         if len(bits) < rows:
-            raise record.fault(f"expected {rows:,} bits, found {len(bits):,}")
+            raise record.error(f"expected {rows:,} bits, found {len(bits):,}")
         return from_numpy(bits[:rows].astype(bool))
     if storage == _MASKED and not is_nested:
         values, is_present = [_column(record, rows, is_nested=True) for _ in range(2)]
         if is_present.type != pa.bool_():
-            raise record.fault(f"expected a mask of booleans, found {is_present.type}")
+            raise record.error(f"expected a mask of booleans, found {is_present.type}")
         return pc.if_else(is_present, values, pa.scalar(None, values.type))
     if storage not in _DTYPES:
-        raise record.fault(f"column storage {storage} is not supported")
+        raise record.error(f"column storage {storage} is not supported")
     values = record.array(_DTYPES[storage], rows)
     return from_numpy(values.astype(bool if storage == _BYTES else values.dtype.newbyteorder("=")))
 
@@ -188,7 +188,7 @@ def _string(record: Cursor) -> str:
         units = content.replace(b"\xc0\x80", b"\0").decode(errors="surrogatepass")
         return units.encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeError:
-        raise record.fault("a string is not valid UTF-8") from None
+        raise record.error("a string is not valid UTF-8") from None
 
 
 def _string_bytes(text: str) -> bytes:

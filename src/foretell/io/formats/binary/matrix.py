@@ -58,7 +58,7 @@ def part_blocks(part: Part) -> Iterator[Block]:
     for record in part_records(part, _CLASSES):
         i, j, rows, cols, kind = record.numbers("qqiiB")
         if min(i, j) < 1 or min(rows, cols) < 0 or kind > _DENSE:
-            raise record.fault(
+            raise record.error(
                 f"expected a matrix block, found one of kind {kind}, {rows} x {cols}, at ({i}, {j})"
             )
         yield Block((i, j), (rows, cols), kind, record)
@@ -68,7 +68,7 @@ def without_repeats(blocks: Iterable[Block]) -> Iterator[Block]:
     seen: set[Pair] = set()
     for block in blocks:
         if block.place in seen:
-            raise block.body.fault(f"block {block.place} is given more than once")
+            raise block.body.error(f"block {block.place} is given more than once")
         seen.add(block.place)
         yield block
 
@@ -86,11 +86,11 @@ def grid(source: Source, blocks: Iterable[Block]) -> tuple[Pair, Pair]:
     shapes = {block.place: block.shape for block in blocks}
     last = max(shapes, default=(1, 1))
     if len(shapes) != last[0] * last[1] or (1, 1) not in shapes:
-        raise source.fault("some blocks are missing, so its size is unknown; pass rows and cols")
+        raise source.error("some blocks are missing, so its size is unknown; pass rows and cols")
     edges = max(shapes[1, 1][0], 1), max(shapes[1, 1][1], 1)
     rows, cols = [(last[axis] - 1) * edges[axis] + shapes[last][axis] for axis in (0, 1)]
     if max(rows, cols) > LARGEST_COUNT:
-        raise source.fault(f"its blocks make a matrix of {rows:,} x {cols:,}")
+        raise source.error(f"its blocks make a matrix of {rows:,} x {cols:,}")
     return (rows, cols), edges
 
 
@@ -133,7 +133,7 @@ def corner(source: Source, block: Block, shape: Pair, edges: Pair) -> Pair:
         stated = (
             f"{source.who_says('rows')} says" if source.options.rows is not None else "expected"
         )
-        raise block.body.fault(
+        raise block.body.error(
             f"{stated} {shape[0]:,} x {shape[1]:,} in blocks of {edges[0]} x {edges[1]}, "
             f"found block {block.place} with {block.shape[0]} x {block.shape[1]}"
         )
@@ -158,21 +158,21 @@ def _listed_body(block: Block) -> Elements:
         elements = Elements(entries["row"], entries["col"], entries["value"])
     for indexes, limit in ((elements.rows, rows), (elements.cols, cols)):
         if count and not 0 <= indexes.min() <= indexes.max() < limit:
-            raise body.fault(f"block {block.place} has an element outside its {rows} x {cols}")
+            raise body.error(f"block {block.place} has an element outside its {rows} x {cols}")
     return elements
 
 
 def _sparse_rows(body: Cursor, rows: int, count: int) -> Elements:
     """In 4-byte words, each row is its length and then three words for each entry."""
     if count < 0:
-        raise body.fault(f"expected a count of entries, found {count}")
+        raise body.error(f"expected a count of entries, found {count}")
     words = body.array(">u4", rows + 3 * count)
     length_at, at, native = [], 0, memoryview(words.astype(np.uint32))
     while at < len(words):
         length_at.append(at)
         at += 1 + 3 * native[at]
     if (len(length_at), at) != (rows, len(words)):
-        raise body.fault(f"the rows of a sparse block do not add up to its {count:,} entries")
+        raise body.error(f"the rows of a sparse block do not add up to its {count:,} entries")
     entries = np.delete(words, length_at).view(_INDEX_VALUE)
     return Elements(
         np.repeat(np.arange(rows), words[length_at]), entries["index"], entries["value"]

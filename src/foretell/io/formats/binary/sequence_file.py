@@ -13,9 +13,8 @@ from foretell.support.lazy import np
 _MAGIC = b"SEQ\x06"
 _SYNC_BYTES = 16
 _SYNC_FOLLOWS = struct.pack(">i", -1)
-_OWN_SYNC = bytes.fromhex(
-    "9c41e7b2085fd36a17c8f4a95b02de73"
-)  # fixed, so equal values give equal files
+# Fixed, so that equal values give equal files.
+_OWN_SYNC = bytes.fromhex("9c41e7b2085fd36a17c8f4a95b02de73")
 _SYNC_INTERVAL = 100_000  # lets Spark start reading in the middle
 _LARGEST_READ = 2**26
 
@@ -40,7 +39,7 @@ class Cursor:
 
     def _advance(self, count: int) -> int:
         if not 0 <= count <= self.left:
-            raise self.fault(f"expected {count:,} more bytes, found {self.left:,}")
+            raise self.error(f"expected {count:,} more bytes, found {self.left:,}")
         self.at += count
         return self.at - count
 
@@ -58,9 +57,9 @@ class Cursor:
 
     def finish(self) -> None:
         if self.left:
-            raise self.fault(f"expected the end of the block, found {self.left:,} more bytes")
+            raise self.error(f"expected the end of the block, found {self.left:,} more bytes")
 
-    def fault(self, message: str) -> ScriptError:
+    def error(self, message: str) -> ScriptError:
         return ScriptError(f"{self.part.name}, byte {self.offset + self.at:,}: {message}")
 
 
@@ -68,11 +67,11 @@ def read_file_header(part: Part) -> tuple[Classes, bytes, int]:
     """The classes, the sync marker and the header's length."""
     header = Cursor(part, 0, part.head)
     if header.take(len(_MAGIC)) != _MAGIC:
-        raise part.fault("expected a Hadoop SequenceFile of version 6")
+        raise part.error("expected a Hadoop SequenceFile of version 6")
     classes = Classes(*[header.take(*header.numbers("B")) for _ in Classes._fields])
     is_compressed, _, pairs = header.numbers("??i")
     if is_compressed:
-        raise part.fault(
+        raise part.error(
             "it is compressed; write it with sysds.io.compression.encoding set to none"
         )
     for _ in range(2 * pairs):
@@ -91,19 +90,19 @@ def part_records(part: Part, classes: Classes) -> Iterator[Cursor]:
     # The package was renamed along with the project.
     if found.value.rpartition(b".")[2] != classes.value.rpartition(b".")[2]:
         expected = classes.value.rpartition(b".")[2].decode()
-        raise part.fault(f"expected records of {expected}, found {quoted(found.value, 80)}")
+        raise part.error(f"expected records of {expected}, found {quoted(found.value, 80)}")
     with part.open() as stream:
         stream.read(offset)
         while start := stream.read(4):
             if start == _SYNC_FOLLOWS:
                 if stream.read(_SYNC_BYTES) != sync:
-                    raise Cursor(part, offset, b"").fault("the sync marker is damaged")
+                    raise Cursor(part, offset, b"").error("the sync marker is damaged")
                 offset += 4 + _SYNC_BYTES
                 continue
             length, _ = Cursor(part, offset, start + stream.read(4)).numbers("ii")
             record = Cursor(part, offset + 8, read_at_most(stream, length))
             if record.left != length:
-                raise record.fault(f"expected a block of {length:,} bytes, found {record.left:,}")
+                raise record.error(f"expected a block of {length:,} bytes, found {record.left:,}")
             yield record
             offset += 8 + length
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from foretell.errors import ScriptError
-from foretell.io.formats.csv.head import WIDE_LINE
+from foretell.io.formats.csv.decimal_points import DecimalPointCheck
+from foretell.io.formats.csv.first_lines import WIDE_LINE
 from foretell.io.formats.csv.layout import Layout
-from foretell.io.formats.csv.points import PointWatch
 from foretell.io.formats.csv.records import (
     BROKEN_QUOTES,
     Record,
@@ -41,7 +41,7 @@ class Parser:
     def __init__(self, source: Source, layout: Layout, line_count: int) -> None:
         options = source.options
         self.layout, self.room = layout, source.room
-        self.points = PointWatch(source, layout)
+        self.points = DecimalPointCheck(source, layout)
         self.na_strings = options.na_strings
         self.fills = options.fill is not False
         is_filled = self.fills and (bool(options.fill) or options.default is not None)
@@ -155,7 +155,7 @@ class Parser:
             try:
                 values += self._row(record, made)
             except ScriptError as error:
-                raise chunk.part.fault(error.message, record.line) from None
+                raise chunk.part.error(error.message, record.line) from None
             for guess in made:
                 guesses.setdefault(guess, chunk.part.place(record.line))
         return np.array(values, np.float64).reshape(-1, len(self.layout.chosen)), guesses

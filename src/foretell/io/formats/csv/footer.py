@@ -7,12 +7,12 @@ import re
 from collections import deque
 from collections.abc import Sequence
 
-from foretell.io.formats.csv.head import Look, are_numbers, look
+from foretell.io.formats.csv.first_lines import FieldKind, are_numbers, field_kind
 from foretell.io.formats.csv.layout import Layout
 from foretell.io.formats.csv.records import Record, records
 from foretell.io.source import Part, Source, quoted
 from foretell.io.text.lines import utf8_blocks
-from foretell.io.text.spans import can_enter
+from foretell.io.text.spans import is_seekable
 from foretell.ops.spellings import parse_number
 
 _TAIL_BYTES = 2**17
@@ -56,7 +56,7 @@ def footer_lines(source: Source, layout: Layout) -> int:
 
 def _tail(part: Part, encoding: str | None) -> tuple[list[bytes], bool]:
     """The last lines, and whether they are the whole file."""
-    if can_enter(part, encoding) and part.stored_bytes >= _TAIL_BYTES:
+    if is_seekable(part, encoding) and part.stored_bytes >= _TAIL_BYTES:
         with part.open() as stream:
             stream.seek(part.stored_bytes - _TAIL_BYTES)
             text = stream.read(_TAIL_BYTES)
@@ -78,17 +78,17 @@ def _without_notes(source: Source, last: list[Record], layout: Layout) -> list[R
 
 
 def _is_prose(source: Source, record: Record, layout: Layout) -> bool:
-    looks = [look(source, x) for x in record.fields]
-    if looks[:1] != [Look.TEXT]:
+    kinds = [field_kind(source, x) for x in record.fields]
+    if kinds[:1] != [FieldKind.TEXT]:
         return not any(record.fields)
-    if len(looks) != layout.width:
-        return Look.NUMBER not in looks or record.fields[0].endswith(":")
+    if len(kinds) != layout.width:
+        return FieldKind.NUMBER not in kinds or record.fields[0].endswith(":")
     return not any(record.fields[1:]) and (0 in layout.numeric or " " in record.fields[0])
 
 
 def _label(source: Source, fields: Sequence[str]) -> tuple[int, str] | None:
     """The first text of a row and its position, if only numbers follow."""
-    at = next((at for at, x in enumerate(fields) if look(source, x) is Look.TEXT), 0)
+    at = next((at for at, x in enumerate(fields) if field_kind(source, x) is FieldKind.TEXT), 0)
     return (at, fields[at]) if are_numbers(source, fields[at + 1 :]) else None
 
 
@@ -113,7 +113,7 @@ def _is_total(source: Source, layout: Layout, fields: Sequence[str], above: list
 
 
 def _undecided(source: Source, fields: Sequence[str]) -> Exception:
-    return source.parts[-1].fault(
+    return source.parts[-1].error(
         f"the row {quoted(', '.join(fields[:20]))} may be totals; pass footer=0 if it is data; "
         "otherwise remove it, or if it is the last line, pass footer=1"
     )

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from foretell.io.arrow import bytes_of, from_numpy, string, strings
 from foretell.io.costs import COPIES_TO_PARSE_A_FRAME
+from foretell.io.formats.csv.decimal_points import DecimalPointCheck
 from foretell.io.formats.csv.layout import Layout, find_layout
 from foretell.io.formats.csv.pieces import Piece, pieces_of, record_spans
-from foretell.io.formats.csv.points import PointWatch
 from foretell.io.formats.csv.records import (
     BROKEN_QUOTES,
     QUOTED,
@@ -29,7 +29,7 @@ from foretell.io.parallel import ordered_map
 from foretell.io.room import require_memory
 from foretell.io.source import Source
 from foretell.io.text.lines import decoded
-from foretell.io.text.spans import can_enter
+from foretell.io.text.spans import is_seekable
 from foretell.ops.claims import claim
 from foretell.ops.frame_columns import make_frame, map_distinct
 from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN, with_notes
@@ -47,7 +47,7 @@ _MOST_COLUMNS_FOR_ARROW = 1000  # it takes 10 kB for each
 
 def read_frame(source: Source) -> Value:
     tasks = frame_tasks(source, None)
-    in_any_order = all(can_enter(x, source.options.encoding) for x in source.parts)
+    in_any_order = all(is_seekable(x, source.options.encoding) for x in source.parts)
     threads = source.threads if in_any_order and len(tasks) > 1 else 1
     tables = list(ordered_map(lambda task: task(), tasks, threads))
     return pa.concat_tables(tables) if len(tables) > 1 else tables[0]
@@ -71,7 +71,7 @@ def frame_tasks(source: Source, most_bytes: float | None) -> list[Callable[[], V
     if layout.width == 1 and not layout.is_exact:  # a blank line may be a missing value
         is_missing = options.rows is None and "" in (options.na_strings or ())
         keeps = is_missing or options.rows == sum(len(x.lines) for x in pieces)
-    points = PointWatch(source, layout)
+    points = DecimalPointCheck(source, layout)
     reader = _Reader(layout, positions, types, options.na_strings, points, keeps_empty_rows=keeps)
     return [partial(reader.table, x) for x in pieces] or [partial(reader.table, None)]
 
@@ -82,7 +82,7 @@ class _Reader(NamedTuple):
     """The positions of the chosen fields among the data columns."""
     types: Sequence[str] | None
     na_strings: Sequence[str] | None
-    points: PointWatch
+    points: DecimalPointCheck
     keeps_empty_rows: bool
 
     def table(self, piece: Piece | None) -> Value:
@@ -112,14 +112,14 @@ class _Reader(NamedTuple):
         layout, part = self.layout, piece.span.part
         for record in records(text, layout.sep, piece.lines.start):
             if record.is_broken:
-                raise part.fault(BROKEN_QUOTES, record.line)
+                raise part.error(BROKEN_QUOTES, record.line)
             if record.is_blank and layout.width > 1:
                 continue
             if max(1, len(record.fields)) != layout.width and any(record.fields):
-                raise part.fault(ragged(layout.width, len(record.fields)), record.line)
+                raise part.error(ragged(layout.width, len(record.fields)), record.line)
             if any(record.fields[layout.data.stop :]):
                 hint = "; if the last column has gaps, pass cols"
-                raise part.fault(ragged(layout.data.stop, layout.width) + hint, record.line)
+                raise part.error(ragged(layout.data.stop, layout.width) + hint, record.line)
             yield record
 
     def _check(self, piece: Piece, text: bytes) -> None:
@@ -142,7 +142,7 @@ class _Reader(NamedTuple):
             )
         except pa.ArrowInvalid as error:
             self._check(piece, original)
-            raise piece.span.part.fault(str(error)) from None
+            raise piece.span.part.error(str(error)) from None
         if layout.data.stop < layout.width and any(bytes_of(columns[-1]).split()):
             self._check(piece, original)
         for heading in layout.headings:

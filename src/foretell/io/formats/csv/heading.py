@@ -7,7 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from foretell.io.formats.csv.head import FIELDS_JUDGED, Look, are_numbers, look, usual_width
+from foretell.io.formats.csv.first_lines import (
+    FIELDS_JUDGED,
+    FieldKind,
+    are_numbers,
+    field_kind,
+    usual_width,
+)
 from foretell.io.formats.csv.records import Record
 from foretell.io.source import Source, quoted
 
@@ -28,9 +34,9 @@ def columns_of(rows: Sequence[Record]) -> list[tuple[str, ...]]:
     return list(zip(*[x.fields for x in rows if len(x.fields) == width], strict=True))
 
 
-def mostly(source: Source, fields: Sequence[str], *wanted: Look) -> bool:
-    looks = [x for field in fields if (x := look(source, field)) is not Look.MISSING]
-    return 2 * sum(x in wanted for x in looks) > len(looks)
+def mostly(source: Source, fields: Sequence[str], *wanted: FieldKind) -> bool:
+    kinds = [x for field in fields if (x := field_kind(source, field)) is not FieldKind.MISSING]
+    return 2 * sum(x in wanted for x in kinds) > len(kinds)
 
 
 def matrix_heading(source: Source, sample: Sequence[Record], sep: str | None) -> Heading:
@@ -46,9 +52,11 @@ def matrix_heading(source: Source, sample: Sequence[Record], sep: str | None) ->
     if not rows:
         return Heading(sample.index(filled[0]) + 1, filled[0]) if options.header else Heading(0)
     top, above = rows[0], [x for x in filled if x.line < rows[0].line]
-    numeric = [at for at, x in enumerate(columns_of(rows[:8])) if mostly(source, x, Look.NUMBER)]
+    numeric = [
+        at for at, x in enumerate(columns_of(rows[:8])) if mostly(source, x, FieldKind.NUMBER)
+    ]
     while numeric and above and len(above[-1].fields) == usual_width(rows[:8]):
-        if any(look(source, above[-1].fields[at]) is not Look.MISSING for at in numeric):
+        if any(field_kind(source, above[-1].fields[at]) is not FieldKind.MISSING for at in numeric):
             break
         top = above.pop()  # a label whose numbers are all missing
     fitting = [x for x in above if width - 1 <= len(x.fields) and not _is_note(x, width)]
@@ -71,13 +79,13 @@ def _end_of_notes(source: Source, sample: Sequence[Record], clean: Record, sep: 
     `clean`."""
     end, width, in_header = 0, len(clean.fields), False
     for record in sample[: sample.index(clean)] if clean.fields[0] else ():
-        looks = [look(source, x) for x in record.fields if x]
-        is_header = len(looks) == width > 1 and set(looks) == {Look.TEXT}
-        if sep is not None and looks[:1] == [Look.NUMBER] and len(record.fields) == width:
+        kinds = [field_kind(source, x) for x in record.fields if x]
+        is_header = len(kinds) == width > 1 and set(kinds) == {FieldKind.TEXT}
+        if sep is not None and kinds[:1] == [FieldKind.NUMBER] and len(record.fields) == width:
             break
-        if (is_header and not in_header) or (not looks and sep is None and not in_header):
+        if (is_header and not in_header) or (not kinds and sep is None and not in_header):
             end = record.line
-        in_header = is_header or (in_header and not looks)
+        in_header = is_header or (in_header and not kinds)
     return end
 
 
@@ -95,8 +103,8 @@ def _may_be_a_row(source: Source, record: Record, width: int) -> bool:
         return False
     if width == 1:
         return len(record.fields) == 1 and bool(re.search(r"\b\d", fields[0]))
-    numeric = sum(look(source, x) in (Look.NUMBER, Look.DIGITS) for x in fields)
-    if look(source, fields[0]) is Look.NUMBER and 2 * numeric >= len(fields):
+    numeric = sum(field_kind(source, x) in (FieldKind.NUMBER, FieldKind.DIGITS) for x in fields)
+    if field_kind(source, fields[0]) is FieldKind.NUMBER and 2 * numeric >= len(fields):
         return True
     return numeric > 0 if len(record.fields) == width else 2 * numeric > max(len(fields), 2)
 
@@ -106,11 +114,11 @@ def _numbers_are_names(source: Source, top: Record, rows: Sequence[Record]) -> b
     options, columns = source.options, columns_of(rows)
     if len(columns) != len(top.fields) or options.fill or options.default is not None:
         return False
-    is_labelled = not mostly(source, columns[0], Look.NUMBER, Look.MISSING)
+    is_labelled = not mostly(source, columns[0], FieldKind.NUMBER, FieldKind.MISSING)
     has_corner = not top.fields[0] and all(columns[0]) and len(set(columns[0])) == len(columns[0])
     if has_corner and is_labelled and all(top.fields[1:]):
         return True
-    start = int(has_corner or look(source, top.fields[0]) is Look.TEXT)
+    start = int(has_corner or field_kind(source, top.fields[0]) is FieldKind.TEXT)
     names, below = top.fields[start:], [x for column in columns[start:] for x in column]
     if not (names and all(re.fullmatch(r"[0-9]{1,7}", x) for x in names)):
         return False
@@ -127,7 +135,7 @@ def _numbers_are_names(source: Source, top: Record, rows: Sequence[Record]) -> b
 
 
 def _undecided(source: Source, top: Record) -> Exception:
-    return source.parts[0].fault(
+    return source.parts[0].error(
         f"{quoted(', '.join(top.fields[:20]))} may be the names of the columns, or a row; "
         "pass header=TRUE or header=FALSE",
         top.line,
@@ -164,8 +172,8 @@ def _is_second_line(source: Source, rows: Sequence[Record]) -> bool:
     if len(rows) < 2 or source.options.rows is not None:
         return False
     pairs = zip(rows[0].fields[:FIELDS_JUDGED], columns_of(rows[1:9]), strict=False)
-    words = {x for x, column in pairs if x and mostly(source, column, Look.NUMBER)}
-    return len(words) > 1 and all(look(source, x) is Look.TEXT for x in words)
+    words = {x for x, column in pairs if x and mostly(source, column, FieldKind.NUMBER)}
+    return len(words) > 1 and all(field_kind(source, x) is FieldKind.TEXT for x in words)
 
 
 def _is_header(
@@ -180,14 +188,16 @@ def _is_header(
     types = () if options.columns else options.schema or ()
     types = types * len(pairs) if len(types) == 1 else types
     above_numbers = {
-        look(source, name) if name.lower() not in ("t", "f") or not types else Look.MISSING
+        field_kind(source, name)
+        if name.lower() not in ("t", "f") or not types
+        else FieldKind.MISSING
         for at, (name, column) in enumerate(pairs)
         if types[at : at + 1] not in ((), ("STRING",))
-        or mostly(source, column[:FIELDS_JUDGED], Look.NUMBER, Look.DIGITS)
-    } - {Look.MISSING}
-    if above_numbers == {Look.TEXT}:
+        or mostly(source, column[:FIELDS_JUDGED], FieldKind.NUMBER, FieldKind.DIGITS)
+    } - {FieldKind.MISSING}
+    if above_numbers == {FieldKind.TEXT}:
         return True
-    if Look.TEXT in above_numbers and options.header is None:
+    if FieldKind.TEXT in above_numbers and options.header is None:
         raise _undecided(source, top)
     if above_numbers or any(name and name in column for name, column in pairs):
         return False

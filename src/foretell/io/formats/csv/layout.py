@@ -12,7 +12,13 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from foretell.io.columns import chosen_columns
-from foretell.io.formats.csv.head import Look, find_separator, first_records, look, usual_width
+from foretell.io.formats.csv.first_lines import (
+    FieldKind,
+    field_kind,
+    find_separator,
+    first_records,
+    usual_width,
+)
 from foretell.io.formats.csv.heading import columns_of, frame_heading, matrix_heading, mostly
 from foretell.io.formats.csv.notes import NOTE_LABEL, described_names, parse_notes
 from foretell.io.formats.csv.records import BROKEN_QUOTES, Record, records
@@ -84,7 +90,7 @@ def find_layout(source: Source) -> Layout:
     if broken := next(
         (x for x in [*filter(None, [top] * for_frame), *rows[:1]] if x.is_broken), None
     ):
-        raise part.fault(BROKEN_QUOTES, broken.line)
+        raise part.error(BROKEN_QUOTES, broken.line)
     width = _width(source, names, rows, for_frame=for_frame)
     rows = [x for x in rows if any(x.fields) and len(x.fields) == width]
     columns = columns_of(rows[: max(2, min(_ROWS_JUDGED, _ELEMENTS_JUDGED // max(1, width)))])
@@ -98,13 +104,13 @@ def find_layout(source: Source) -> Layout:
     if for_frame:
         require_frame_room(source, 0, len(data))
         if top and len(names) < len(data):
-            raise part.fault(f"expected {len(data)} names, found {len(names)}", top.line)
+            raise part.error(f"expected {len(data)} names, found {len(names)}", top.line)
     if len(names) < len(data):
         names = described_names(options, len(data)) or default_names(len(data))
     names = filled_names(names) if for_frame or options.columns else names
     chosen = [data[at] for at in chosen_columns(source, names)]
     numeric = {
-        at for at, x in enumerate(columns) if not is_exact and mostly(source, x, Look.NUMBER)
+        at for at, x in enumerate(columns) if not is_exact and mostly(source, x, FieldKind.NUMBER)
     }
     judged = numeric.intersection(chosen) if for_frame else chosen
     points_may_group = options.sep is None and sep == ";"
@@ -142,14 +148,14 @@ def _width(source: Source, names: list[str], rows: Sequence[Record], *, for_fram
         require_frame_room(source, 0, options.cols * for_frame)
         return options.cols
     if not names and options.rows is None and len(source.parts) == 1:
-        raise source.fault("expected rows, found none")
+        raise source.error("expected rows, found none")
     return len(names) or 1
 
 
 def _is_heading(source: Source, record: Record, width: int) -> bool:
     """Whether a line cannot be a row. A title, with only one field filled, could be a row with
     gaps."""
-    words = sum(look(source, x) is Look.TEXT for x in record.fields[:_ELEMENTS_JUDGED])
+    words = sum(field_kind(source, x) is FieldKind.TEXT for x in record.fields[:_ELEMENTS_JUDGED])
     return len(record.fields) == width and words > 0 and any(record.fields[width > 1 :])
 
 
@@ -174,7 +180,7 @@ def _refuse_possible_decimal_commas(
     if not texts or not all(re.fullmatch(r"-?\d+,\d+", text) for text in texts):
         return
     if len(top.fields) == 1 if top else any(re.search(r",0\d", text) for text in texts):
-        raise source.parts[0].fault(
+        raise source.parts[0].error(
             f"{quoted(texts[0])} may be two columns or one number with a decimal comma; "
             'pass sep="," or decimal=","',
             rows[0].line,
@@ -216,12 +222,12 @@ def _count_labels(source: Source, top: Record, rows: Sequence[Record], width: in
     firsts = [x.fields[0] for x in rows]
     if len(names) < width - 1 or len(set(firsts)) < len(firsts) or not (firsts and all(firsts)):
         return 0
-    is_text = not mostly(source, firsts, Look.NUMBER)
+    is_text = not mostly(source, firsts, FieldKind.NUMBER)
     is_quoted = source.parts[0].head.count(f'\n"{firsts[0]}"'.encode())
     if is_quoted or (is_text and len(names) > 1):
         return 1
     if len(names) > 1 and rows[0].line == top.line + 1 and all(map(str.isdigit, firsts)):
-        raise source.parts[0].fault(
+        raise source.parts[0].error(
             "this line has one field fewer than the rows, so the first column may be row labels; "
             "pass labels=1 if it is, or labels=0",
             top.line,
@@ -252,7 +258,7 @@ def _find_decimal(
             )
             return ","
         if points_may_group and plain_number(field):  # 1,234 is refused where it is read
-            doubtful = doubtful or part.fault(f"found {quoted(field)}{decimal_hint(field)}", line)
+            doubtful = doubtful or part.error(f"found {quoted(field)}{decimal_hint(field)}", line)
     if doubtful:
         raise doubtful
     return None

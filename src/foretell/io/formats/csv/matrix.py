@@ -11,12 +11,12 @@ from foretell.blocked.thunks import Call
 from foretell.io.blockwise.tasks import (
     matrix_of,
     run_in_order,
-    share_of,
     stored_as_part,
+    task_bytes,
     task_source,
 )
 from foretell.io.formats.csv.elements import Guesses, Parser
-from foretell.io.formats.csv.head import WIDE_LINE
+from foretell.io.formats.csv.first_lines import WIDE_LINE
 from foretell.io.formats.csv.layout import find_layout
 from foretell.io.formats.csv.pieces import Piece, pieces_of, record_spans
 from foretell.io.formats.csv.records import whole_records
@@ -36,10 +36,10 @@ def read_matrix(source: Source) -> Matrix:
     line_count, guesses = sum(len(x.lines) for x in pieces), Guesses()
     if layout.width == 0:
         if any(chunk.text.strip() for piece in pieces for chunk in piece.chunks()):
-            raise source.fault(f"{source.who_says('cols')} says 0 columns, found some")
+            raise source.error(f"{source.who_says('cols')} says 0 columns, found some")
         return np.zeros((line_count, 0))
     if not layout.chosen:
-        raise source.fault("it has no columns other than the row labels")
+        raise source.error("it has no columns other than the row labels")
     blocks = _rows(source, Parser(source, layout, line_count), pieces, guesses)
     matrix = stack_rows(source, blocks, line_count, len(layout.chosen))
     _report(source, [guesses])
@@ -51,7 +51,7 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
     if not layout.chosen:
         return read_matrix(source)
     if len(layout.chosen) < len(layout.data) or layout.data.start:  # text may hold line breaks
-        spans = record_spans(source, layout, share_of(store, source.expected_bytes))
+        spans = record_spans(source, layout, task_bytes(store, source.expected_bytes))
     else:
         spans = spans_of(source, store, per_line=len(layout.chosen) * ELEMENT_BYTES)
     pieces = pieces_of(source, layout, spans)

@@ -51,7 +51,7 @@ def parse_notes(part: Part, lines: Sequence[Record], width: int) -> list[ColumnN
         label, *fields = line.fields
         if len(fields) != width:
             message = f"expected {width} fields after {label}, found {len(fields)}"
-            raise part.fault(message, line.line)
+            raise part.error(message, line.line)
         for at, text in enumerate(fields):
             if label.endswith("MV") and text not in ("", _NO_REPLACEMENT):
                 notes[at] = notes[at]._replace(replacement=text)

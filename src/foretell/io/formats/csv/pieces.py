@@ -30,7 +30,7 @@ class Piece(NamedTuple):
     def chunks(self) -> Iterator[Chunk]:
         for chunk in within(self.span.chunks(), self.lines.start, self.lines.stop):
             if self.refuses_blank_lines and (blank := _BLANK_LINE.search(b"\n" + chunk.text)):
-                raise chunk.part.fault(
+                raise chunk.part.error(
                     'a blank line may be a missing value; pass naStrings=[""] if it is, '
                     "or fill=FALSE to leave such lines out",
                     chunk.first_line + chunk.text.count(b"\n", 0, blank.start()),

@@ -114,7 +114,7 @@ def whole_records(chunks: Iterable[Chunk], sep: str | None) -> Iterator[Chunk]:
         held = [chunk.only(cut, stop)] if cut < stop else []
         size = tried = sum(len(x.raw) for x in held)
         if size >= lines.LONGEST_LINE:
-            raise chunk.part.fault(f"a quoted field is not closed within {size // 2**20} MiB", cut)
+            raise chunk.part.error(f"a quoted field is not closed within {size // 2**20} MiB", cut)
     if held:
         yield joined(held)
 

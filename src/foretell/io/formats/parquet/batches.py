@@ -63,7 +63,7 @@ class Decoder(NamedTuple):
                     rows += count
                     yield Batch(count, [found[key] for key in self.keys])
                 if rows != self.file.heights[group]:
-                    raise part.fault(f"expected {self.file.heights[group]:,} rows, found {rows:,}")
+                    raise part.error(f"expected {self.file.heights[group]:,} rows, found {rows:,}")
 
     def _bunches(
         self, group: Any, names: list[str], stream: BinaryIO, held: float
@@ -94,7 +94,7 @@ class Decoder(NamedTuple):
         try:
             return converted(column, held, rounds=self.rounds)
         except pa.ArrowException as error:
-            raise self.file.part.fault(
+            raise self.file.part.error(
                 f"a frame cannot hold column {quoted(key[0])}: {error!s:.160}; "
                 "pass columns=[...] to read the others"
             ) from None

@@ -38,4 +38,4 @@ def opened(part: Part, room: float, **options: Any) -> Iterator[tuple[Any, Binar
             options.update(buffer_size=_BUFFER_BYTES, pre_buffer=False)
             yield pyarrow.parquet.ParquetFile(stream, **options), stream
     except (pa.ArrowException, OSError, ValueError) as error:
-        raise part.fault(f"cannot read it as Parquet: {error!s:.160}") from None
+        raise part.error(f"cannot read it as Parquet: {error!s:.160}") from None

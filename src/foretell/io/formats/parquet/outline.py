@@ -74,7 +74,7 @@ def _outline(source: Source) -> Outline:
         file, schema = _footer(part, source.room)
         files.append(file)
         if file.constants.keys() != files[0].constants.keys():
-            raise part.fault(f"its folders name other columns than those of {files[0].part.name}")
+            raise part.error(f"its folders name other columns than those of {files[0].part.name}")
         if not forms or (any(file.heights) and not any(schema.equals(x) for _, x in forms)):
             forms.append((file, schema))
     if len(forms) > 1 and not any(forms[0][0].heights):
@@ -87,7 +87,7 @@ def _outline(source: Source) -> Outline:
         if not source.options.columns:
             odd += [x for x in _data_keys(own, schema) if x not in columns[0]]
         if odd:
-            raise file.part.fault(
+            raise file.part.error(
                 f"only one of it and {forms[0][0].part.name} has a column {quoted(odd[0][0])}; "
                 "pass columns=[...] to read those that all parts have"
             )
@@ -101,7 +101,7 @@ def _footer(part: Part, room: float) -> tuple[File, Any]:
         footer, schema = file.metadata, file.schema_arrow
         heights = [footer.row_group(at).num_rows for at in range(footer.num_row_groups)]
         if footer.num_rows != sum(heights) or min(heights, default=0) < 0:
-            raise part.fault(f"expected {footer.num_rows:,} rows, found {sum(heights):,}")
+            raise part.error(f"expected {footer.num_rows:,} rows, found {sum(heights):,}")
         names = set(schema.names)
     pairs = [[*map(unquote, folder.split("=", 1))] for folder in part.partition]
     constants = {(k, 0): None if x == _MISSING_KEY else x for k, x in pairs if k not in names}
@@ -146,7 +146,7 @@ def _unified(source: Source, fields: Sequence[Any]) -> Any:
             held = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
         except pa.ArrowException:
             found = " and ".join(sorted(map(str, types)))
-            raise source.fault(
+            raise source.error(
                 f"its parts hold {found} in column {quoted(name)}; "
                 "pass columns=[...] to read the others"
             ) from None

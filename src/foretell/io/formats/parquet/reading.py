@@ -15,8 +15,8 @@ from foretell.io.blockwise.tasks import (
     matrix_of,
     run_in_order,
     runs,
-    share_of,
     stored_as_part,
+    task_bytes,
 )
 from foretell.io.formats.parquet.batches import Batch, Decoder
 from foretell.io.formats.parquet.expansion import Extent, extents
@@ -77,7 +77,7 @@ def _matrix_decoders(source: Source) -> list[Decoder]:
     require_room(source, *outline.shape, 0)
     for field, stored in zip(outline.schema, outline.stored_types, strict=True):
         if not is_numeric(field.type):
-            raise source.fault(
+            raise source.error(
                 f"expected numbers in column {quoted(field.name)}, found {stored}; "
                 'pass data_type="frame" to read it, or columns=[...] to read the others'
             )
@@ -109,7 +109,7 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
     rows, cols = outline_of(source).shape
     if not (rows and cols):
         return read_matrix(source)
-    most = share_of(store, rows * cols * ELEMENT_BYTES)
+    most = task_bytes(store, rows * cols * ELEMENT_BYTES)
     tasks = [
         Call(_block, stretch, rows, cols)
         for x in _matrix_decoders(source)
@@ -131,7 +131,7 @@ def _frame_sizes(source: Source, outline: Outline, *, is_exact: bool) -> list[li
     require_frame_room(source, 0, len(outline.keys))
     for field, stored in zip(outline.schema, outline.stored_types, strict=True):
         if pa.types.is_nested(stored):
-            raise source.fault(
+            raise source.error(
                 f"a frame cannot hold column {quoted(field.name)}, of {stored!s:.80}; "
                 "pass columns=[...] to read the others"
             )

@@ -109,7 +109,7 @@ def _recased(change: Callable[[str], str]) -> Overloads:
 
 _REAL_FUNCTIONS: dict[str, Callable[[float], float]] = {
     **{
-        name: scalar_math.total(getattr(math, name))
+        name: scalar_math.non_raising(getattr(math, name))
         for name in ("sqrt", "cbrt", "exp", "sin", "cos", "tan", "asin", "acos", "atan", "tanh")
     },
     "log": scalar_math.log,

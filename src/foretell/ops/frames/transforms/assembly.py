@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.claims import claim
-from foretell.ops.storage import prefers_sparse, settle
+from foretell.ops.storage import index_type, prefers_sparse, valid_matrix
+from foretell.ops.threads import slices
 from foretell.ops.values import Dense, Matrix
 from foretell.support.lazy import np, sp
 
@@ -45,8 +46,7 @@ def _entry_count(part: Part) -> int:
 
 
 def _pieces(height: int, width: int) -> list[slice]:
-    at_once = max(256, _ELEMENTS_AT_A_TIME // max(1, width))
-    return [slice(start, min(height, start + at_once)) for start in range(0, height, at_once)]
+    return slices(height, max(256, _ELEMENTS_AT_A_TIME // max(1, width)))
 
 
 def _fill(
@@ -68,10 +68,10 @@ def _fill(
 def _as_csr(placed: Sequence[tuple[Part, int]], height: int, width: int) -> Matrix:
     regular = [(part, start) for part, start in placed if not isinstance(part, Counts)]
     most = sum(_entry_count(part) for part, _ in regular)
-    index_type = np.int32 if max(most, width) < 2**31 else np.int64
-    claim(most * (ELEMENT_BYTES + np.dtype(index_type).itemsize))
-    data, indices = np.empty(most), np.empty(most, index_type)
-    starts = np.zeros(height + 1, index_type)
+    index = index_type(most, width)
+    claim(most * (ELEMENT_BYTES + np.dtype(index).itemsize))
+    data, indices = np.empty(most), np.empty(most, index)
+    starts = np.zeros(height + 1, index)
     places = most // height
     for rows in _pieces(height, places) if places else ():
         first, count = int(starts[rows.start]), rows.stop - rows.start
@@ -92,7 +92,7 @@ def _as_csr(placed: Sequence[tuple[Part, int]], height: int, width: int) -> Matr
             claim(2 * (2 * matrix.data.nbytes + 2 * part.rows.nbytes + matrix.indptr.nbytes))
             listed = part.rows, part.cols + start
             matrix = matrix + sp.csr_array((np.ones(len(part.rows)), listed), matrix.shape)
-    return settle(matrix)
+    return valid_matrix(matrix)
 
 
 def _as_dense(placed: Sequence[tuple[Part, int]], height: int, width: int) -> Dense:

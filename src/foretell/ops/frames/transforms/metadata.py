@@ -77,14 +77,14 @@ class Codebook:
         self._meta = meta
         self._position = position
 
-    def _fault(self, problem: str) -> ScriptError:
+    def _error(self, problem: str) -> ScriptError:
         return ScriptError(
             f"the metadata for column {self.treatment.name} {problem}; was it made with this spec?"
         )
 
     def _elements(self) -> Column:
         if self._position >= self._meta.num_columns:
-            raise self._fault("is missing")
+            raise self._error("is missing")
         elements = concatenated([as_texts(self._meta.column(self._position))])
         return elements.filter(pc.not_equal(elements, ""))
 
@@ -94,7 +94,7 @@ class Codebook:
         # From the right, since a token may hold the separator.
         parts = pc.split_pattern(elements, _SEPARATOR, max_splits=1, reverse=True)
         if len(broken := elements.filter(pc.less(pc.list_value_length(parts), 2))):
-            raise self._fault(f"needs values like {layout}, but has {quoted(broken[0].as_py())}")
+            raise self._error(f"needs values like {layout}, but has {quoted(broken[0].as_py())}")
         return pc.list_element(parts, 0), pc.list_element(parts, 1)
 
     def _numbers(self, texts: Column) -> Dense:
@@ -103,7 +103,7 @@ class Codebook:
     def _codes(self, texts: Column) -> Dense:
         codes = self._numbers(texts)
         if not ((codes >= 1) & (codes <= _LARGEST_CODE) & (codes == np.floor(codes))).all():
-            raise self._fault("needs whole numbers from 1 as its codes")
+            raise self._error("needs whole numbers from 1 as its codes")
         return codes
 
     def tokens(self) -> tuple[Column, Dense]:
@@ -115,7 +115,7 @@ class Codebook:
         """The low edges of the bins, and their high edges."""
         lows, highs = map(self._numbers, self._pairs(f"low{_SEPARATOR}high"))
         if not len(lows) or not (lows <= highs).all() or not (highs[:-1] <= highs[1:]).all():
-            raise self._fault("needs bins in ascending order")
+            raise self._error("needs bins in ascending order")
         return lows, highs
 
     def buckets(self) -> int:
@@ -123,7 +123,7 @@ class Codebook:
         if len(elements):
             return int(self._codes(elements[:1])[0])
         if stated is None:
-            raise self._fault("lacks the number of hash buckets")
+            raise self._error("lacks the number of hash buckets")
         return stated
 
     def replacement(self) -> str:
@@ -133,7 +133,7 @@ class Codebook:
             if noted is not None:
                 return noted
         if directive.method != "constant":
-            raise self._fault(f"lacks the value to impute, its {directive.method}")
+            raise self._error(f"lacks the value to impute, its {directive.method}")
         return directive.value
 
     def code_count(self) -> int:

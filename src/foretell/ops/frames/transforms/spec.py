@@ -88,7 +88,7 @@ class Treatment(NamedTuple):
         return self.directives[key].method if key in self.directives else ""
 
 
-def _fault(problem: str) -> ScriptError:
+def _error(problem: str) -> ScriptError:
     return ScriptError(f"the transform spec {problem}")
 
 
@@ -102,13 +102,13 @@ def _choice(word: Node, choices: Collection[str], what: str) -> str:
     if isinstance(word, str) and word in choices:
         return word
     hint = suggestion(str(word), choices) or f"; use {', '.join(choices)}"
-    raise _fault(f"has no {what} {_shown(word)}{hint}")
+    raise _error(f"has no {what} {_shown(word)}{hint}")
 
 
 def _count(node: Node, what: str, most: int, hint: str = "") -> int:
     number = parse_double(node) if isinstance(node, str) else None
     if number is None or not 1 <= number <= most or number != int(number):
-        raise _fault(
+        raise _error(
             f"needs {what} to be a whole number from 1 to {most:,}, but has {_shown(node)}{hint}"
         )
     return int(number)
@@ -118,14 +118,14 @@ def _column(key: str, node: Node, by_number: bool) -> int | str:
     if by_number:
         return _count(node, f"a column in {key}", _MOST_BUCKETS, "; names need ids: false")
     if not isinstance(node, str):
-        raise _fault(f"needs column names in {key}, but has {_shown(node)}")
+        raise _error(f"needs column names in {key}, but has {_shown(node)}")
     return node
 
 
 def _method(key: str, entry: dict[str, Node], methods: Sequence[str]) -> str:
     method = entry.get("method", methods[0] if key == "bin" else None)
     if method is None:
-        raise _fault(f"needs a method for each column in {key}: {', '.join(methods)}")
+        raise _error(f"needs a method for each column in {key}: {', '.join(methods)}")
     return _choice(method.lower() if isinstance(method, str) else method, methods, f"{key} method")
 
 
@@ -134,7 +134,7 @@ def _detailed_directive(key: str, entry: dict[str, Node], by_number: bool) -> Di
         allowed = ("id", "name", "method", "numbins" if key == "bin" else "value")
         _choice(field, allowed, f"{key} option")
     if "id" not in entry and "name" not in entry:
-        raise _fault(f"needs an id or a name for each column in {key}")
+        raise _error(f"needs an id or a name for each column in {key}")
     by_number = "name" not in entry or (by_number and "id" in entry)
     column = _column(key, entry["id" if by_number else "name"], by_number)
     if key == "bin":
@@ -142,7 +142,7 @@ def _detailed_directive(key: str, entry: dict[str, Node], by_number: bool) -> Di
         return Directive(key, column, _method(key, entry, _BIN_METHODS), count)
     method, value = _method(key, entry, _IMPUTE_METHODS), entry.get("value", "")
     if not isinstance(value, str) or (method == "constant" and not value):
-        raise _fault(f"needs a value to impute column {column} with")
+        raise _error(f"needs a value to impute column {column} with")
     return Directive(key, column, method, value=value)
 
 
@@ -150,7 +150,7 @@ def _directives(key: str, entries: Node, by_number: bool, buckets: int | None) -
     if isinstance(entries, dict) and "attributes" in entries:
         entries, by_number = entries["attributes"], True
     if not isinstance(entries, list):
-        raise _fault(f"needs a list for {key}, but has {_shown(entries)}")
+        raise _error(f"needs a list for {key}, but has {_shown(entries)}")
     if key not in ("bin", "impute"):
         count = buckets if key == "hash" else None
         return [
@@ -166,11 +166,11 @@ def parse_spec(text: str) -> Spec:
     members = parse_object(text)
     for key in members:
         if key in _LEFT_OUT:
-            raise _fault(f"has {key}, which is not supported; {_LEFT_OUT[key]}")
+            raise _error(f"has {key}, which is not supported; {_LEFT_OUT[key]}")
         _choice(key, ("ids", "K", *_LISTS), "key")
     ids = members.get("ids", "false")
     if not isinstance(ids, str) or ids.lower() not in ("true", "false"):
-        raise _fault(f"needs ids to be true or false, but has {_shown(ids)}")
+        raise _error(f"needs ids to be true or false, but has {_shown(ids)}")
     by_number = ids.lower() == "true"
     buckets = _count(members["K"], "K", _MOST_BUCKETS) if "K" in members else None
     lists = [_directives(key, members.get(key, []), by_number, buckets) for key in _LISTS]
@@ -181,12 +181,12 @@ def _position(directive: Directive, positions: dict[str, int], count: int) -> in
     column = directive.column
     if isinstance(column, int):
         if column > count:
-            raise _fault(f"has column {column} in {directive.key}, but the frame has only {count}")
+            raise _error(f"has column {column} in {directive.key}, but the frame has only {count}")
         return column - 1
     if column not in positions:
         hint = "; numbers need ids: true" if column.isdigit() else suggestion(column, positions)
         hint = hint or "; if it is the index of a Parquet file, name it in read's columns"
-        raise _fault(
+        raise _error(
             f"has {quoted(column)} in {directive.key}, but the frame has no such column{hint}"
         )
     return positions[column]
@@ -199,7 +199,7 @@ def _treatment(name: str, directives: dict[str, Directive]) -> Treatment:
     if treatment.is_dummy_coded and not treatment.is_categorical:
         keys.append("dummycode")
     if len(keys) > 1:
-        raise _fault(f"has column {name} in both {keys[0]} and {keys[1]}; choose one")
+        raise _error(f"has column {name} in both {keys[0]} and {keys[1]}; choose one")
     return treatment
 
 
@@ -210,5 +210,5 @@ def treatments(spec: Spec, names: Sequence[str]) -> list[Treatment]:
     for directive in spec.directives:
         at = _position(directive, positions, len(names))
         if directives[at].setdefault(directive.key, directive) != directive:
-            raise _fault(f"has two different entries for column {names[at]} in {directive.key}")
+            raise _error(f"has two different entries for column {names[at]} in {directive.key}")
     return [_treatment(*pair) for pair in zip(names, directives, strict=True)]

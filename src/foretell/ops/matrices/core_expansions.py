@@ -31,7 +31,7 @@ def _extreme_columns(function: str, build: CoreBuilder, matrix: Any) -> Any:
     return build(REDUCE, found.array, "maximum", "1", "float64", True)
 
 
-def _spread(axis: Axis, build: CoreBuilder, matrix: Any, *, is_root: bool) -> Any:
+def _variance(axis: Axis, build: CoreBuilder, matrix: Any, *, is_root: bool) -> Any:
     """The corrected two-pass algorithm, as in the reference kernel."""
     math = CoreMath(build)
 
@@ -63,7 +63,7 @@ EXPANSIONS: dict[str, Callable[..., Any]] = {
     "rowIndexMax": partial(_extreme_columns, "fmax"),
     "rowIndexMin": partial(_extreme_columns, "fmin"),
     **{
-        name: partial(_spread, axis, is_root=is_root)
+        name: partial(_variance, axis, is_root=is_root)
         for axis, names in zip(Axis, ("var sd", "rowVars rowSds", "colVars colSds"), strict=True)
         for name, is_root in zip(names.split(), (False, True), strict=True)
     },

@@ -10,23 +10,23 @@ from foretell.support.lazy import np
 _LONGEST_STRING = 1000
 
 
-def outline_of(operands: Sequence[Value]) -> tuple[object, ...] | None:
+def operands_key(operands: Sequence[Value]) -> tuple[object, ...] | None:
     """All that a size rule can see of matrices and scalars, or None for any other operands."""
-    outline: list[object] = []
+    key: list[object] = []
     for x in operands:
         kind = type(x)
         if kind is int or x is None:
-            outline.append(x)
+            key.append(x)
         elif kind is float or kind is bool:
-            outline.append(repr(x))  # distinguishes 1 from 1.0 and True
+            key.append(repr(x))  # distinguishes 1 from 1.0 and True
         elif kind is str:
             if len(x) > _LONGEST_STRING:
                 return None
-            outline.append((x,))
+            key.append((x,))
         elif kind is np.ndarray:
-            outline.append(x.shape)
+            key.append(x.shape)
         elif is_sparse(x):
-            outline.append((x.shape, x.nnz))
+            key.append((x.shape, x.nnz))
         else:
             return None
-    return tuple(outline)
+    return tuple(key)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from foretell.io.formats.csv.head import WIDE_LINE
+from foretell.io.formats.csv.first_lines import WIDE_LINE
 from foretell.io.formats.csv.layout import Layout, only_with
 from foretell.io.formats.csv.records import records, require_room_to_split, whole_records
 from foretell.io.source import Source, quoted
@@ -15,7 +15,7 @@ from foretell.ops.spellings import decimal_hint, plain_number
 _MAY_GROUP = re.compile(rb"\.\d{3}(?!\d)")
 
 
-class PointWatch:
+class DecimalPointCheck:
     """A number such as 1.5 anywhere in the file settles it, so that blocks and threads agree."""
 
     def __init__(self, source: Source, layout: Layout) -> None:
@@ -26,7 +26,7 @@ class PointWatch:
         suspects = (x for x in chunks if self.is_open and _MAY_GROUP.search(x.text))
         for chunk, line, field in self._with_points(suspects):
             if not only_with(field, ".") and not self._is_settled_elsewhere():
-                raise chunk.part.fault(f"found {quoted(field)}{decimal_hint(field)}", line)
+                raise chunk.part.error(f"found {quoted(field)}{decimal_hint(field)}", line)
             self.is_open = False
             return
 

@@ -11,7 +11,7 @@ Entry = TypeVar("Entry")
 _COPIED_UP_TO = 64
 
 
-class _Start(Sequence[Any]):
+class _Prefix(Sequence[Any]):
     """A prefix of a list that longer sequences share. It behaves like a tuple."""
 
     __slots__ = ("length", "shared")
@@ -49,9 +49,9 @@ def appended(entries: Sequence[Entry], added: Entry) -> Sequence[Entry]:
     length = len(entries)
     if length < _COPIED_UP_TO:
         return (*entries, added)
-    if isinstance(entries, _Start):
+    if isinstance(entries, _Prefix):
         if len(entries.shared) == length:
             entries.shared.append(added)
         if entries.shared[length] is added:  # another thread may have appended first
-            return _Start(entries.shared, length + 1)
-    return _Start([*entries, added], length + 1)
+            return _Prefix(entries.shared, length + 1)
+    return _Prefix([*entries, added], length + 1)

@@ -5,7 +5,7 @@ import tracemalloc
 from functools import reduce
 
 import foretell as ft
-from foretell.ops.growing import appended
+from foretell.ops.append_only import appended
 
 
 def test_every_length_together_takes_room_in_proportion():

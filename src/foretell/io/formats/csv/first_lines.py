@@ -35,7 +35,7 @@ _SEPARATOR_LINE = re.compile(rb'"?sep=([^\d"\r\n])"?\s*', re.IGNORECASE)
 _STARTS_WITH_A_DIGIT = re.compile(r"\W*\d")
 
 
-class Look(Enum):
+class FieldKind(Enum):
     MISSING = "missing"
     NUMBER = "number"
     DIGITS = "digits"
@@ -43,16 +43,18 @@ class Look(Enum):
     TEXT = "text"
 
 
-def look(source: Source, field: str) -> Look:
+def field_kind(source: Source, field: str) -> FieldKind:
     if not field or field in (source.options.na_strings or NA_SPELLINGS):
-        return Look.MISSING
+        return FieldKind.MISSING
     if plain_number(field, ".") or plain_number(field, ",") or field in TRUTH_VALUES:
-        return Look.NUMBER
-    return Look.DIGITS if _STARTS_WITH_A_DIGIT.match(field) else Look.TEXT
+        return FieldKind.NUMBER
+    return FieldKind.DIGITS if _STARTS_WITH_A_DIGIT.match(field) else FieldKind.TEXT
 
 
 def are_numbers(source: Source, fields: Sequence[str]) -> bool:
-    return any(fields) and all(look(source, x) in (Look.NUMBER, Look.MISSING) for x in fields)
+    return any(fields) and all(
+        field_kind(source, x) in (FieldKind.NUMBER, FieldKind.MISSING) for x in fields
+    )
 
 
 def usual_width(sample: Iterable[Record]) -> int:
@@ -104,7 +106,9 @@ def find_separator(source: Source, skip: int, *, for_frame: bool) -> tuple[str |
             fitting = 0
         if for_frame and not fitting:  # a single column, of any text
             return (numeric, sep == ",")
-        numbers = sum(look(source, x) is Look.NUMBER for fields in starts for x in fields)
+        numbers = sum(
+            field_kind(source, x) is FieldKind.NUMBER for fields in starts for x in fields
+        )
         leaves_commas = numeric > 0 and source.options.decimal == "," != sep
         is_marked = fitting > 0 and sep is not None
         stray_quotes = sum(x.count('"') % 2 for fields in starts for x in fields)
