@@ -12,7 +12,9 @@ NOTABLE_BYTES = 2**21
 SMALLEST_CLAIM = 2**14
 """Smaller claims are ignored, so that a small step pays only for the call."""
 
-claim_handler: ContextVar[Callable[[float], None] | None] = ContextVar("claim_handler", default=None)
+claim_handler: ContextVar[Callable[[float], None] | None] = ContextVar(
+    "claim_handler", default=None
+)
 """The running program's memory guard, which may raise NoRoomError. None outside a run."""
 
 
