@@ -89,7 +89,7 @@ class ExpressionTranslator:
         results = callee.results if callee else len(targets) if call.name in LEFT_OUT else 1
         _check_result_count(call, results, len(targets))
         operands = self.values(self._operands(call))
-        if callee is None or getattr(callee, "isolated", False):
+        if callee is None or getattr(callee, "is_barrier", False):
             operands = self._in_next_block(operands) if self.ends_block(call) else operands
         hop = self._apply(call, operands)
         if not targets:
