@@ -92,7 +92,7 @@ def test_variance_is_accurate():
     assert not run_in_both_formats("colVars", np.full((777, 3), 0.1)).any()
 
 
-@pytest.mark.parametrize("cells", [[1e300, 1e300, 0], [0, 1e300, 1e300]])
+@pytest.mark.parametrize("elements", [[1e300, 1e300, 0], [0, 1e300, 1e300]])
 def test_a_product_of_finite_elements_with_a_zero_is_zero(elements):
     assert run_in_both_formats("prod", matrix(elements)) == 0
 

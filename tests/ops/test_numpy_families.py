@@ -11,7 +11,7 @@ WITH_NAN = matrix([[0, np.nan, 5], [-1, 0, np.nan], [2, 2, 0]])
 DEFINITE = X @ X.T + np.eye(3)
 
 
-@pytest.mark.parametrize("cells", [X, WITH_NAN])
+@pytest.mark.parametrize("elements", [X, WITH_NAN])
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("name", ["argmax", "argmin", "sort", "argsort"])
 def test_along_an_axis(name, axis, elements):

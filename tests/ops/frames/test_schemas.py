@@ -7,7 +7,7 @@ from tests.support.operators import matrix, run
 
 
 @pytest.mark.parametrize(
-    ("cells", "expected"),
+    ("elements", "expected"),
     [
         (["TRUE", "f", "0", "1.0"], "BOOLEAN"),
         (["1", "2.0", "", None], "INT32"),
@@ -32,7 +32,7 @@ def test_detected_types_can_be_applied(elements, expected):
 
 
 @pytest.mark.parametrize(
-    ("cell", "name"), [("1.5", "INT64"), (1.5, "INT32"), (2**31, "INT32"), (2, "BOOLEAN")]
+    ("element", "name"), [("1.5", "INT64"), (1.5, "INT32"), (2**31, "INT32"), (2, "BOOLEAN")]
 )
 def test_a_schema_never_changes_a_number(element, name):
     with pytest.raises(ScriptError, match=f"is not of type {name}"):

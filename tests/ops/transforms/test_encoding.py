@@ -163,7 +163,7 @@ def test_a_frame_without_rows_or_in_pieces():
 
 
 @pytest.mark.parametrize(
-    ("cells", "steps", "message"),
+    ("elements", "steps", "message"),
     [
         (["a"], "recode: [x]", "needs values like token·code"),
         (["a·0"], "recode: [x]", "whole numbers from 1"),

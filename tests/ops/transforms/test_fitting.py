@@ -57,7 +57,7 @@ def test_a_column_that_fits_is_ranked_in_one_pass():
 
 @pytest.mark.parametrize("block_rows", [1, 2, 100])
 @pytest.mark.parametrize(
-    "cells",
+    "elements",
     [[1e16, 1.0, -1e16, 0.1, 0.2], [1.7e308, 1.7e308, -5e-324], [5e-324, 1.5e-323], [-0.1] * 7],
 )
 def test_a_mean_is_rounded_once(elements, block_rows):
