@@ -49,7 +49,7 @@ def test_sparsity_follows_the_operators():
 
 
 @pytest.mark.parametrize(
-    ("loop", "trips"),
+    ("loop", "iterations"),
     [
         ("for (k in 10:1) x = x + 1", (10, False)),
         ("while (i < 5) i = i + 1", (5, False)),

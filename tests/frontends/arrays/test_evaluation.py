@@ -137,7 +137,7 @@ def assignment(w):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("trip", [fresh_expression, watched_step, assignment])
+@pytest.mark.parametrize("iteration", [fresh_expression, watched_step, assignment])
 def test_memory_stays_flat_over_many_iterations(iteration):
     """Each iteration makes arrays of 30 kB and several objects, so keeping either would show."""
     w, held = ft.asarray(np.ones(3600)), []

@@ -17,7 +17,7 @@ def looped(text, **options):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("head", "trips"),
+    ("head", "iterations"),
     [
         ("for i in range(10**6):", 10**6),
         ("for i, (a, b) in enumerate(zip(u.reshape(-1, 3), range(10**7))):", 3 * 10**6),
