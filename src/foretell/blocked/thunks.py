@@ -7,7 +7,7 @@ classes evaluates to itself.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import Any, Self, TypeAlias
 
@@ -52,14 +52,6 @@ class Shaped(Call):
         self.dtype = dtype
 
 
-class Fold:
-    """Combines its parts from left to right, with only one of them in memory at a time."""
-
-    def __init__(self, function: Callable[[Value, Value], Value], parts: Sequence[Thunk]) -> None:
-        self.function = function
-        self.arguments = parts
-
-
 class Stored:
     """Some rows of a block that a store keeps."""
 
@@ -94,11 +86,6 @@ def evaluate(thunk: Thunk, context: Context, fetch: Fetch) -> Value:
     match thunk:
         case Call():
             return thunk.function(*[evaluate(x, context, fetch) for x in thunk.arguments])
-        case Fold():
-            total = evaluate(thunk.arguments[0], context, fetch)
-            for part in thunk.arguments[1:]:
-                total = thunk.function(total, evaluate(part, context, fetch))
-            return total
         case Stored():
             return fetch(thunk.handle, thunk.rows)
         case Shared():
@@ -112,7 +99,7 @@ def leaves(thunk: Thunk) -> Iterator[Thunk]:
     pending = [thunk]
     while pending:
         part = pending.pop()
-        if isinstance(part, Call | Fold):
+        if isinstance(part, Call):
             pending += part.arguments
         else:
             yield part

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from foretell.costgraph.model import DataType
+from foretell.costgraph.model import REFERENCE_OFFSET, DataType
 from foretell.costgraph.structure import Edge, Structure
-
-_FIRST_REFERENCE_TYPE = 101
 
 
 def aliased_input(structure: Structure, node: int, port: int) -> Edge | None:
@@ -43,7 +41,7 @@ def reads_variable(structure: Structure, node: int) -> bool:
 
 
 def _is_variable_type(dtype: int) -> bool:
-    return dtype == DataType.RESOURCE or dtype >= _FIRST_REFERENCE_TYPE
+    return dtype == DataType.RESOURCE or dtype > REFERENCE_OFFSET
 
 
 def _type_of(structure: Structure, edge: Edge) -> int:

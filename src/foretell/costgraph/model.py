@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-_REFERENCE = 100  # added to a type's number for an old-style variable of that type
+REFERENCE_OFFSET = 100  # added to a type's number for an old-style variable of that type
 
 
 class DataType(IntEnum):
@@ -50,7 +50,7 @@ class DataType(IntEnum):
     @staticmethod
     def element_size(dtype: int) -> int | None:
         """Bytes for each element, or None for a type of no fixed size or an unknown number."""
-        return _ELEMENT_SIZES.get(dtype - _REFERENCE if dtype > _REFERENCE else dtype)
+        return _ELEMENT_SIZES.get(dtype - REFERENCE_OFFSET if dtype > REFERENCE_OFFSET else dtype)
 
     @staticmethod
     def label(dtype: int) -> str:
@@ -59,7 +59,7 @@ class DataType(IntEnum):
 
 
 _LABELS = {int(kind): kind.name.lower() for kind in DataType}
-_LABELS |= {kind + _REFERENCE: f"{kind.name.lower()}_ref" for kind in DataType if kind}
+_LABELS |= {kind + REFERENCE_OFFSET: f"{kind.name.lower()}_ref" for kind in DataType if kind}
 _ELEMENT_SIZES = {
     int(DataType[name]): size
     for size, names in {

@@ -9,7 +9,7 @@ from foretell.costgraph.aliases import aliased_input, is_variable
 from foretell.costgraph.analysis import Analysis, analyze
 from foretell.costgraph.graph import CostGraph, Execution, Recording
 from foretell.costgraph.paths import Progress
-from foretell.costgraph.structure import Edge, Structure
+from foretell.costgraph.structure import MARKERS, Edge, Structure
 from foretell.errors import UsageError
 
 
@@ -37,7 +37,7 @@ class Schedule:
     def placed_graph(self) -> CostGraph:
         """The graph with the suggested devices. It shares its edges and outputs with `graph`."""
         nodes = [
-            replace(node, device="" if node.name in ("_SOURCE", "_SINK") else _name(device))
+            replace(node, device="" if node.name in MARKERS else _name(device))
             for node, device in zip(self.graph.nodes, self.placement, strict=True)
         ]
         return replace(self.graph, nodes=nodes)

@@ -7,7 +7,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from foretell.costgraph.model import DataType
+from foretell.costgraph.model import REFERENCE_OFFSET, DataType
 
 Proto = Any
 """A message of a class that is made at run time."""
@@ -89,7 +89,7 @@ def _describe() -> descriptor_pb2.FileDescriptorProto:
     for kind in DataType:
         types.value.add(name=f"DT_{kind.name}", number=kind)
         if kind:
-            types.value.add(name=f"DT_{kind.name}_REF", number=kind + 100)
+            types.value.add(name=f"DT_{kind.name}_REF", number=kind + REFERENCE_OFFSET)
     tables = _COMPLETE | _PARTIAL
     messages = {x: file.message_type.add(name=x) for x in tables if x not in _MAP_ENTRIES}
     for name, (owner, nested) in _MAP_ENTRIES.items():

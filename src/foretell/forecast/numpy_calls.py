@@ -14,14 +14,13 @@ from typing import NamedTuple
 from foretell.cost.estimates import Estimate, operator_estimate
 from foretell.cost.machine import Machine
 from foretell.forecast.plain_numpy import calls_of, one_call
-from foretell.ir.info import Info, array_info, constant
+from foretell.ir.info import CACHE_LINE_BYTES, Info, array_info, constant
 from foretell.ops.core.conversions import CAST
 from foretell.ops.core.family import line_steps
 from foretell.ops.operator import Operator
 from foretell.ops.roles import Role
 from foretell.ops.work import Pace
 
-_CACHE_LINE_BYTES = 64
 _STEPS_WITHOUT_VECTORS, _STEPS_ACROSS_CACHE_LINES = 1, 4
 """The extra cost for each element of a strided operand, and of one that is read across its rows."""
 _IN_LINES = (Role.ELEMENTWISE, Role.CAST, Role.UPDATE)
@@ -135,11 +134,11 @@ def _for_strides(machine: Machine, layouts: Sequence[Layout]) -> float:
     steps, traffic = line_steps(in_lines, [in_lines]), 0.0
     for layout, each in zip(layouts, strides, strict=True):
         step_bytes = each[axes[0]] * layout.element_bytes
-        if any(0 < x < each[axes[0]] for x in each) and step_bytes >= _CACHE_LINE_BYTES:
+        if any(0 < x < each[axes[0]] for x in each) and step_bytes >= CACHE_LINE_BYTES:
             steps += _STEPS_ACROSS_CACHE_LINES * elements
         elif each[axes[0]] > 1:
             steps += _STEPS_WITHOUT_VECTORS * elements
             traffic += prod(layout.shape) * (
-                min(step_bytes, _CACHE_LINE_BYTES) - layout.element_bytes
+                min(step_bytes, CACHE_LINE_BYTES) - layout.element_bytes
             )
     return steps / machine.rate(Pace.VECTOR) + traffic / machine.bandwidth(traffic, threaded=False)

@@ -54,6 +54,8 @@ ELEMENT_TYPE_OF = {
     str: ElementType.STRING,
 }
 ELEMENT_BYTES = 8
+CACHE_LINE_BYTES = 64
+ELEMENTS_IN_A_CACHE_LINE = CACHE_LINE_BYTES // ELEMENT_BYTES
 EXACT_INTEGERS = 2**53
 """float64 holds every integer up to this one."""
 MOST_DIMENSIONS = 64

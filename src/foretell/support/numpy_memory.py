@@ -6,8 +6,10 @@ A handler holds for the current context, and an array keeps the one that allocat
 from __future__ import annotations
 
 import ctypes
-from ctypes import PYFUNCTYPE, c_char_p, c_void_p, py_object
+from ctypes import PYFUNCTYPE, c_void_p, py_object
 from importlib import import_module
+
+from foretell.support.capsules import capsule_pointer, new_capsule
 
 _SET_HANDLER, _GET_HANDLER, _DEFAULT_HANDLER = 304, 305, 306
 """Positions in the table of NumPy's C API."""
@@ -24,12 +26,8 @@ class Handler(ctypes.Structure):
     )
 
 
-_pointer_in = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
-_new_capsule = PYFUNCTYPE(py_object, c_void_p, c_char_p, c_void_p)(
-    ("PyCapsule_New", ctypes.pythonapi)
-)
 _api = import_module("numpy._core._multiarray_umath")._ARRAY_API
-_table = ctypes.cast(_pointer_in(_api, None), ctypes.POINTER(c_void_p))
+_table = ctypes.cast(capsule_pointer(_api, None), ctypes.POINTER(c_void_p))
 
 install = PYFUNCTYPE(py_object, py_object)(_table[_SET_HANDLER])
 installed = PYFUNCTYPE(py_object)(_table[_GET_HANDLER])
@@ -38,10 +36,10 @@ DEFAULT = py_object.from_address(_table[_DEFAULT_HANDLER]).value
 
 
 def copy_of(capsule: object) -> Handler:
-    return Handler.from_buffer_copy(Handler.from_address(_pointer_in(capsule, _CAPSULE_NAME)))
+    return Handler.from_buffer_copy(Handler.from_address(capsule_pointer(capsule, _CAPSULE_NAME)))
 
 
 def capsule_of(handler: Handler, *needed: object) -> object:
     """The handler and what it needs are never freed, since arrays may die after all modules."""
     ctypes.pythonapi.Py_IncRef(py_object((handler, needed, _CAPSULE_NAME)))
-    return _new_capsule(ctypes.addressof(handler), _CAPSULE_NAME, None)
+    return new_capsule(ctypes.addressof(handler), _CAPSULE_NAME, None)

@@ -9,6 +9,7 @@ from itertools import count
 from typing import NamedTuple
 
 DOUBLE = "double"
+WORD_BYTES = 8
 LIBM_PREFIX = "libm."
 """Marks a call into C's math library, and keeps LLVM from rewriting it."""
 

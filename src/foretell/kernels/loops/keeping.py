@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from foretell.ir.info import DTYPE_BYTES
+from foretell.ir.info import CACHE_LINE_BYTES, DTYPE_BYTES
 from foretell.kernels.loops.functions import is_expensive
 from foretell.kernels.loops.indexes import Affine, Counter, Element, Index, counting
-from foretell.kernels.loops.nest import CACHE_LINE_BYTES, Body, Form, Store, Value
+from foretell.kernels.loops.nest import Body, Form, Store, Value
 
 _KEPT_LENGTHS = range(8, 2**15 + 1)
 """A kept row must fit in the cache."""

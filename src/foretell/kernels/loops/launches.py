@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from foretell.ir.info import DTYPE_BYTES, Info
+from foretell.ir.info import CACHE_LINE_BYTES, DTYPE_BYTES, Info
 from foretell.kernels.cplan import ArrayPlan
 from foretell.kernels.loops import tasks
 from foretell.kernels.loops.arranging import (
@@ -20,7 +20,7 @@ from foretell.kernels.loops.arranging import (
 from foretell.kernels.loops.bodies import Box, OperandStride
 from foretell.kernels.loops.indexes import unrolled_axes
 from foretell.kernels.loops.lowering import Lowered, domain_of, long_axes, lowered
-from foretell.kernels.loops.nest import CACHE_LINE_BYTES, Form, Nest, UnfitError
+from foretell.kernels.loops.nest import Form, Nest, UnfitError
 from foretell.kernels.loops.plans import shape_of
 from foretell.kernels.loops.scheduling import NestPricing
 from foretell.support.lazy import cached_property, np

@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
-CACHE_LINE_BYTES = 64
-
 
 class UnfitError(Exception):
     """The plan cannot be one kernel. It might be, if `node` were computed separately."""

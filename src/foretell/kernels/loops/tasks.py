@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from foretell.ir.info import CACHE_LINE_BYTES
 from foretell.kernels.loops.arranging import Boxes, reaches
 from foretell.kernels.loops.nest import (
-    CACHE_LINE_BYTES,
     Form,
     Loop,
     Nest,

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from foretell.errors import ShapeError
-from foretell.ir.info import Dims, Info, array_info
+from foretell.ir.info import CACHE_LINE_BYTES, Dims, Info, array_info
 from foretell.ir.sizes import ONE
 from foretell.ops import scanning
 from foretell.ops.core.elementwise import FUNCTIONS
@@ -29,7 +29,6 @@ _STEPS_OF_A_RUNNING_FLOAT = 14
 """Each step of a scan must wait for the previous one."""
 _STEPS_ACROSS_LONG_LINES = 12
 """NumPy scans one line at a time, so each element is in a different cache line."""
-_CACHE_LINE_BYTES = 64
 
 
 def _reduced(dims: Dims, axes: Collection[int], keepdims: bool) -> Dims:
@@ -73,7 +72,7 @@ REDUCE = array_operator(
 
 def _scan_cost(result: Info, x: Info, function: Info, axis: Info, _: Info) -> Work:
     is_float, later = result.dtype[0] in "fc", dims_of(x)[axis.value + 1 :]
-    is_across = (count_of(later).high or 0) * result.element_bytes >= _CACHE_LINE_BYTES
+    is_across = (count_of(later).high or 0) * result.element_bytes >= CACHE_LINE_BYTES
     waiting = _STEPS_OF_A_RUNNING_FLOAT if is_float else _STEPS_OF_A_RUNNING_TOTAL
     each = max(FUNCTIONS[function.value].flops, waiting, _STEPS_ACROSS_LONG_LINES * is_across)
     if x.packed and result.dtype == x.dtype and (count_of(later).high or 0) >= scanning.WIDE:

@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
-from foretell.ir.info import DOUBLE, ELEMENT_BYTES, UNKNOWN, ElementType, Info, Kind, matrix_info
+from foretell.ir.info import (
+    DOUBLE,
+    ELEMENT_BYTES,
+    ELEMENTS_IN_A_CACHE_LINE,
+    UNKNOWN,
+    ElementType,
+    Info,
+    Kind,
+    matrix_info,
+)
 from foretell.ir.sizes import Size
 from foretell.ops import list_entries
 from foretell.ops.claims import SMALLEST_CLAIM, claim
@@ -33,7 +42,6 @@ def block_size(target: Info, ranges: tuple[Info, ...], position: int) -> tuple[S
 
 
 _STEPS_FOR_A_ROW = 20
-_ELEMENTS_IN_A_CACHE_LINE = 8
 
 
 def _is_view(rows: int, cols: int, of_rows: int, of_cols: int) -> bool:
@@ -74,7 +82,7 @@ def _select(target: Value, row: Value, last_row: Value, col: Value, last_col: Va
 
 def _elements_read(cols: int, of_cols: int) -> int:
     """The elements read for each row, given that memory is read in whole cache lines."""
-    return max(cols, min(_ELEMENTS_IN_A_CACHE_LINE, of_cols))
+    return max(cols, min(ELEMENTS_IN_A_CACHE_LINE, of_cols))
 
 
 def _select_cost(result: Info, target: Info, *_: Info) -> Work:

@@ -12,6 +12,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from foretell.support.capsules import capsule_name, capsule_pointer
 from foretell.support.lazy import np
 
 PREFIXES = {"float32": "s", "float64": "d"}
@@ -58,8 +59,8 @@ def of_numpy(name: str) -> Routine | None:
 
 def of_scipy(name: str) -> Routine:
     module = import_module(f"scipy.linalg.cython_{'blas' if name[1:] in _BLAS else 'lapack'}")
-    capsule, api = ctypes.py_object(module.__pyx_capi__[name]), ctypes.pythonapi
-    signature = ctypes.PYFUNCTYPE(ctypes.c_char_p)(("PyCapsule_GetName", api))(capsule)
-    address = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyCapsule_GetPointer", api))(capsule, signature)
+    capsule = module.__pyx_capi__[name]
+    signature = capsule_name(capsule)
+    address = capsule_pointer(capsule, signature)
     integer = ctypes.c_int if b"int *" in signature else ctypes.c_int64
     return Routine(ctypes.CFUNCTYPE(None)(address), integer)

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from foretell.backends.cpu.assembly import Index
 from foretell.backends.cpu.loops.arithmetic import TRUE, IndexCode, Known
 from foretell.backends.cpu.loops.linear import Facts, Linear
+from foretell.ir.info import CACHE_LINE_BYTES
 
 if TYPE_CHECKING:
     from foretell.backends.cpu.nests.writer import Target
 
 _LIKELY = '!prof !{!"branch_weights", i32 100000, i32 1}'
-LINE_BYTES = 64
 _MOST_WORK_UNMEASURED = 2000
 _LEAST_ROOM = 2**25
 
@@ -297,4 +297,4 @@ class LoopCode(IndexCode):
 
 
 def in_whole_lines(size: int) -> int:
-    return -(-size // LINE_BYTES) * LINE_BYTES
+    return -(-size // CACHE_LINE_BYTES) * CACHE_LINE_BYTES

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 from foretell.backends.cpu import jit
 from foretell.backends.cpu.assembly import Source
 from foretell.backends.cpu.loops.bindings import Home
-from foretell.backends.cpu.loops.code import LINE_BYTES
 from foretell.backends.cpu.loops.control import generate
 from foretell.backends.cpu.loops.counting import LARGEST_BOUND
 from foretell.backends.cpu.loops.frame import (
@@ -28,7 +27,7 @@ from foretell.backends.cpu.loops.frame import (
 )
 from foretell.backends.cpu.loops.numbers import TYPE_OF, Type
 from foretell.ir.blocks import For, While
-from foretell.ir.info import INTEGER, ElementType, Info
+from foretell.ir.info import CACHE_LINE_BYTES, INTEGER, ElementType, Info
 from foretell.ops.claims import NOTABLE_BYTES, has_room
 from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Context
@@ -300,7 +299,7 @@ def _aligned(size: int) -> tuple[Any, int]:
     """Bytes aligned to a cache line, and their address. For none, NumPy is not imported."""
     if not size:
         return None, 0
-    memory = np.empty(size + LINE_BYTES, np.uint8)
+    memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
     address = _address(memory)
-    skipped = -address % LINE_BYTES
+    skipped = -address % CACHE_LINE_BYTES
     return memory[skipped:], address + skipped

@@ -9,11 +9,10 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from foretell.backends.cpu.assembly import Index
+from foretell.backends.cpu.assembly import WORD_BYTES, Index
 from foretell.backends.cpu.loops.code import Extent, LoopCode
 from foretell.runtime.native_loops import LEAST_SHARED_SECONDS
 
-_SLOT_BYTES = 8
 _CONSTANTS = r"splat \([^)]*\)|<(?!\d+ x )[^>]*>"
 _TYPES_AND_REGISTERS = (
     r"(<\d+ x \w+>|\b(?:ptr|double|float|i\d+)\b)|(%(?:v\d+|home\d+|frame|scratch)\b)"
@@ -58,7 +57,7 @@ def shared(code: LoopCode, nanoseconds: float, elements: Extent) -> Iterator[tup
     start = [f"define internal void {name}(ptr %values, i64 %part, i64 %parts) nounwind {{"]
     for at, (register, kind) in enumerate(brought.items()):
         code.do(f"store {kind} {register}, ptr {code.advance(values, at)}")
-        start.append(f"  %slot{at} = getelementptr i8, ptr %values, i64 {at * _SLOT_BYTES}")
+        start.append(f"  %slot{at} = getelementptr i8, ptr %values, i64 {at * WORD_BYTES}")
         start.append(f"  {register} = load {kind}, ptr %slot{at}")
     code.functions.append("\n".join([*start, own, body, "  ret void\n}\n"]))
 

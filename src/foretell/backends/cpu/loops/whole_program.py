@@ -18,7 +18,7 @@ from foretell.backends.cpu.assembly import Source
 from foretell.backends.cpu.loops import numbers
 from foretell.backends.cpu.loops.bindings import Bindings, Home
 from foretell.backends.cpu.loops.border import Border, home_for
-from foretell.backends.cpu.loops.code import LINE_BYTES, Extent, LoopCode, UnsupportedError
+from foretell.backends.cpu.loops.code import Extent, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.control import NestWriter, until_settled
 from foretell.backends.cpu.loops.frame import FUNCTION_NAME, Entry, NativeSource
 from foretell.backends.cpu.loops.launch import (
@@ -30,7 +30,7 @@ from foretell.backends.cpu.loops.launch import (
 from foretell.backends.cpu.loops.looping import Learned
 from foretell.backends.cpu.loops.numbers import Number, Type
 from foretell.ir.blocks import For, all_blocks
-from foretell.ir.info import Info
+from foretell.ir.info import CACHE_LINE_BYTES, Info
 from foretell.ir.program import Function
 from foretell.ops.operator import Context
 from foretell.runtime.instructions import CodeBlock
@@ -109,7 +109,7 @@ def _launcher(
     if results is None or table is None:
         return None
     slots = max(map(len, [native.input_types, *[way_out.types for way_out in native.exits]]))
-    words = slots + (LINE_BYTES + native.home_bytes + native.scratch_bytes) // 8
+    words = slots + (CACHE_LINE_BYTES + native.home_bytes + native.scratch_bytes) // 8
     arrays = {f"x{at}": x for at, x in enumerate(native.given.values()) if isinstance(x, Home)}
     names = [f"x{at}" for at in range(len(native.given))]
     given = [f"id({x})" if x in arrays else x for x in names]
@@ -177,8 +177,8 @@ define void @{_ENTRY_NAME}(ptr %array) nounwind {{
   %field = getelementptr i8, ptr %array, i64 {_ELEMENTS_OFFSET}
   %frame = load ptr, ptr %field
   %start = ptrtoint ptr %frame to i64
-  %past = add i64 %start, {8 * slots + LINE_BYTES - 1}
-  %line = and i64 %past, -{LINE_BYTES}
+  %past = add i64 %start, {8 * slots + CACHE_LINE_BYTES - 1}
+  %line = and i64 %past, -{CACHE_LINE_BYTES}
   %homes = inttoptr i64 %line to ptr
   %scratch = getelementptr i8, ptr %homes, i64 {native.home_bytes}
   call void @{FUNCTION_NAME}(ptr %frame, ptr %homes, ptr %scratch)

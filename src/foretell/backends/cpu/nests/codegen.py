@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from foretell.backends.cpu.assembly import Assembly, Index, Source
+from foretell.backends.cpu.assembly import WORD_BYTES, Assembly, Index, Source
 from foretell.backends.cpu.nests.memory import STAGE_BYTES, advanced
 from foretell.backends.cpu.nests.numpy_loops import NumpyLoops, Signature
 from foretell.backends.cpu.nests.writer import Sizes, Target, write_nest
@@ -15,7 +15,6 @@ from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops.nest import Form, Nest, Store, statements_in
 
 KERNEL_NAME = "nest"
-_WORD = 8
 _FIRST_ARRAY = 3
 
 
@@ -66,14 +65,14 @@ def generate(nest: Nest, vector_width: int) -> Generated:
     kernel = KernelWriter(vector_width)
     code, tasks = kernel.code, kernel.argument("ptr", 2)
     with kernel.claiming() as number:
-        task = advanced(code, tasks, code.multiply(number, nest.task_words * _WORD))
+        task = advanced(code, tasks, code.multiply(number, nest.task_words * WORD_BYTES))
         write_nest(kernel.target, nest, _sizes_in(code, nest, task))
     return kernel.finished("that of the tasks, and each array")
 
 
 def _word(code: Assembly, kind: str, table: str, at: Index) -> str:
     return code.value(
-        f"load {kind}, ptr {advanced(code, table, code.multiply(at, _WORD))}, align 1"
+        f"load {kind}, ptr {advanced(code, table, code.multiply(at, WORD_BYTES))}, align 1"
     )
 
 
@@ -104,6 +103,6 @@ def _note_failure(code: Assembly, is_within: str) -> None:
     failure, onward = code.labels("outside", "inside")
     code.branch(is_within, onward, failure)
     code.start_block(failure)
-    code.do(f"store atomic i64 1, ptr {advanced(code, '%shared', _WORD)} monotonic, align 8")
+    code.do(f"store atomic i64 1, ptr {advanced(code, '%shared', WORD_BYTES)} monotonic, align 8")
     code.jump(onward)
     code.start_block(onward)

@@ -22,7 +22,7 @@ from foretell.backends.cpu.nests.numpy_loops import may_raise
 from foretell.backends.cpu.pool import POOL
 from foretell.backends.reference import evaluate_arrays
 from foretell.errors import ScriptError
-from foretell.ir.info import Info
+from foretell.ir.info import CACHE_LINE_BYTES, Info
 from foretell.kernels.cplan import ArrayPlan
 from foretell.kernels.loops.launches import (
     Launch,
@@ -31,7 +31,7 @@ from foretell.kernels.loops.launches import (
     launch_of,
     taken_operands,
 )
-from foretell.kernels.loops.nest import CACHE_LINE_BYTES, Nest, UnfitError
+from foretell.kernels.loops.nest import Nest, UnfitError
 from foretell.kernels.loops.plans import resized, shape_of, with_rows_of
 from foretell.kernels.loops.tasks import threads_worth
 from foretell.ops.claims import NOTABLE_BYTES, claim

@@ -16,8 +16,7 @@ from foretell.backends.cpu.nests.vectors import (
     from_parts,
     interleaved,
 )
-from foretell.ir.info import DTYPE_BYTES
-from foretell.kernels.loops.nest import CACHE_LINE_BYTES
+from foretell.ir.info import CACHE_LINE_BYTES, DTYPE_BYTES
 
 STAGE_BYTES = 64 * 16 * 16
 """Room for the widest vector loop's lanes, times the most values that one store has."""

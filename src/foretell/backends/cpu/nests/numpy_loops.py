@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Container, Iterable, Sequence
 
-from foretell.backends.cpu.assembly import Assembly
+from foretell.backends.cpu.assembly import WORD_BYTES, Assembly
 from foretell.backends.cpu.nests.memory import Iteration, advanced, load, store
 from foretell.backends.cpu.nests.vectors import Numbers, Vector, chosen, from_parts
 from foretell.ir.info import DTYPE_BYTES
@@ -16,7 +16,6 @@ from foretell.support.lazy import np, special
 Signature = tuple[str, ...]
 """A function's name, the dtypes of its operands, and that of its result."""
 
-_WORD = 8
 _BUFFER_BYTES = 64 * 16 + 64
 _MOST_ARRAYS = 4
 
@@ -83,10 +82,10 @@ class NumpyLoops:
             store(iteration, [operand], buffer)
         steps = [0 if at in fixed else DTYPE_BYTES[x] for at, x in enumerate(dtypes)]
         words = [f"ptr {x}" for x in buffers] + [f"i64 {x}" for x in steps]
-        places = [advanced(code, self._words, at * _WORD) for at in range(len(words) + 1)]
+        places = [advanced(code, self._words, at * WORD_BYTES) for at in range(len(words) + 1)]
         for word, place in zip([*words, f"i64 {iteration.lanes}"], places, strict=True):
             code.do(f"store {word}, ptr {place}")
-        entry = [advanced(code, self._table, (2 * number + at) * _WORD) for at in range(2)]
+        entry = [advanced(code, self._table, (2 * number + at) * WORD_BYTES) for at in range(2)]
         loop, data = (code.value(f"load ptr, ptr {x}") for x in entry)
         arguments = places[0], places[-1], places[len(dtypes)], data
         code.do(f"call void {loop}({', '.join(f'ptr {x}' for x in arguments)})")

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
-from foretell.backends.cpu.assembly import Index
+from foretell.backends.cpu.assembly import WORD_BYTES, Index
 from foretell.backends.cpu.nests import memory
 from foretell.backends.cpu.nests.codegen import Generated, KernelWriter
 from foretell.backends.cpu.nests.copies import Strided, write_copy
@@ -15,9 +15,9 @@ from foretell.backends.cpu.nests.memory import Iteration, advanced
 from foretell.backends.cpu.nests.products import Factor, Multiplication, write_product
 from foretell.backends.cpu.nests.vectors import Vector
 from foretell.backends.cpu.nests.writer import Sizes, write_nest
-from foretell.ir.info import DTYPE_BYTES
+from foretell.ir.info import CACHE_LINE_BYTES, DTYPE_BYTES
 from foretell.kernels.loops.functions import identity_of
-from foretell.kernels.loops.nest import CACHE_LINE_BYTES, Form, Loop, statements_in
+from foretell.kernels.loops.nest import Form, Loop, statements_in
 from foretell.kernels.loops.rows.schedule import (
     Area,
     CopyStage,
@@ -31,7 +31,6 @@ from foretell.kernels.loops.rows.schedule import (
     Total,
 )
 
-_WORD = 8
 _SCRATCH, _PARTIALS, _ROWS, _CHUNK_ROWS, _FIRST_ARRAY = range(2, 7)
 _CALLS = 2
 """The word of %shared that has the number of calls in a batch."""
@@ -88,7 +87,7 @@ class _RowWriter:
             self._find_arrays("%arguments", chunk)
             yield
             return
-        calls = code.value(f"load i64, ptr {advanced(code, '%shared', _CALLS * _WORD)}")
+        calls = code.value(f"load i64, ptr {advanced(code, '%shared', _CALLS * WORD_BYTES)}")
         size = argument_block(self._schedule).size
         with code.loop("calls", 0, code.multiply(calls, size), size) as offset:
             self._find_arrays(advanced(code, "%arguments", offset), chunk)
@@ -98,14 +97,16 @@ class _RowWriter:
         code, schedule = self._code, self._schedule
 
         def pointer(at: int) -> str:
-            return code.value(f"load ptr, ptr {advanced(code, arguments, at * _WORD)}, align 1")
+            return code.value(
+                f"load ptr, ptr {advanced(code, arguments, at * WORD_BYTES)}, align 1"
+            )
 
         own = code.multiply(chunk, schedule.partial_bytes)
         self._arrays[Area.PARTIALS] = advanced(code, pointer(_PARTIALS), own)
         self._arrays[Area.SCRATCH] = pointer(_SCRATCH)
         for at in range(schedule.arrays):
             if at in schedule.numbers:
-                self._arrays[at] = advanced(code, arguments, (_FIRST_ARRAY + at) * _WORD)
+                self._arrays[at] = advanced(code, arguments, (_FIRST_ARRAY + at) * WORD_BYTES)
             else:
                 self._arrays[at] = pointer(_FIRST_ARRAY + at)
 

@@ -17,7 +17,7 @@ from foretell.backends.cpu.nests.calling import (
 from foretell.backends.cpu.nests.numpy_loops import may_raise
 from foretell.backends.cpu.nests.row_codegen import argument_block, generate
 from foretell.backends.cpu.pool import POOL
-from foretell.kernels.loops.nest import CACHE_LINE_BYTES
+from foretell.ir.info import CACHE_LINE_BYTES
 from foretell.kernels.loops.rows.schedule import RowLaunch, Schedule, threads_for
 from foretell.ops.core.elementwise import FUNCTIONS
 from foretell.support.lazy import np

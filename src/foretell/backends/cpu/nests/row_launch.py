@@ -75,6 +75,7 @@ class RowLauncher(ArrayLauncher[_Ready]):
 
 
 def _new_result(shape: Sequence[int], dtype: Any) -> Any:
+    """Tests replace this, to fence the results' memory."""
     return np.empty(shape, dtype)
 
 

@@ -9,8 +9,6 @@ from typing import NamedTuple, TypeVar
 from foretell.backends.cpu.assembly import DOUBLE, Assembly, Index
 from foretell.backends.cpu.lanes import Lanes, Mask, bits_of
 
-ELEMENTS_IN_A_LINE = 8
-
 _Result = TypeVar("_Result", Lanes, None)
 
 

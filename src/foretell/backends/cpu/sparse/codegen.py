@@ -16,11 +16,12 @@ from foretell.backends.cpu.sparse.block import Block, Pattern, difference
 from foretell.backends.cpu.sparse.map_loops import MapLoop
 from foretell.backends.cpu.sparse.row_loops import RowLoops
 from foretell.backends.cpu.sparse.steps import MAPPED, Schedule
+from foretell.ir.info import ELEMENTS_IN_A_CACHE_LINE
 from foretell.kernels.cplan import CONSTANT, Layout
 from foretell.kernels.sparse_shapes import COLUMNS, ENTRIES, NUMBERS, ROWS
 
 KERNEL_NAME = "kernel"
-TOTAL_STRIDE = 8
+TOTAL_STRIDE = ELEMENTS_IN_A_CACHE_LINE
 """The chunks' totals lie a cache line apart."""
 
 _MOST_ROWS_IN_A_BLOCK = 128

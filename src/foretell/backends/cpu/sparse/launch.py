@@ -16,7 +16,7 @@ from foretell.backends.cpu.sparse.operands import Operands, transpose
 from foretell.backends.cpu.sparse.row_loops import VECTORS_IN_A_TILE
 from foretell.backends.cpu.sparse.steps import Schedule, schedule_of
 from foretell.backends.reference import evaluate
-from foretell.ir.info import ELEMENT_BYTES
+from foretell.ir.info import CACHE_LINE_BYTES
 from foretell.kernels.cplan import CNode, CPlan
 from foretell.kernels.partition import averages, reduction_of
 from foretell.kernels.sparse_chunks import chunk_count, chunk_starts
@@ -28,7 +28,6 @@ from foretell.ops.values import Dense, Sparse, Value
 from foretell.support.lazy import np
 
 _MOST_KERNELS_CACHED = 512
-_LINE_BYTES = codegen.TOTAL_STRIDE * ELEMENT_BYTES
 
 _Masks = tuple[tuple[int, int], ...]
 
@@ -131,7 +130,7 @@ class SparseLauncher:
 
         def job(thread: int, _kept_alive: object = memory) -> None:
             address = base + thread * step
-            native(arguments, address + -address % _LINE_BYTES)
+            native(arguments, address + -address % CACHE_LINE_BYTES)
 
         if threads == 1:
             job(0)

@@ -11,7 +11,6 @@ from foretell.backends.cpu.assembly import DOUBLE, Index
 from foretell.backends.cpu.element_math import VectorMath
 from foretell.backends.cpu.lanes import Lanes, Mask
 from foretell.backends.cpu.sparse.block import (
-    ELEMENTS_IN_A_LINE,
     Block,
     difference,
     either,
@@ -19,6 +18,7 @@ from foretell.backends.cpu.sparse.block import (
 )
 from foretell.backends.cpu.sparse.steps import Action, Schedule, mapped_over
 from foretell.backends.cpu.sparse.totals import Total
+from foretell.ir.info import ELEMENTS_IN_A_CACHE_LINE
 from foretell.kernels.cplan import CONSTANT
 from foretell.kernels.shapes import role_of
 from foretell.kernels.sparse_shapes import COLUMNS, ENTRIES, NUMBERS
@@ -121,7 +121,7 @@ class _Vector:
 
     def prefetch(self, array: str) -> None:
         """The CPU's own prefetcher falls behind among random reads and between a block's loops."""
-        for lane in range(0, self._lanes, ELEMENTS_IN_A_LINE):
+        for lane in range(0, self._lanes, ELEMENTS_IN_A_CACHE_LINE):
             self._code.prefetch(self._code.advance(array, self._ahead(lane)))
 
     def _ahead(self, lane: int) -> Index:

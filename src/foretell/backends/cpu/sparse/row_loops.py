@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from foretell.backends.cpu.assembly import Index, Variable
 from foretell.backends.cpu.lanes import Lanes
 from foretell.backends.cpu.sparse.block import (
-    ELEMENTS_IN_A_LINE,
     Block,
     Row,
     difference,
@@ -16,6 +15,7 @@ from foretell.backends.cpu.sparse.block import (
     lanes_below,
 )
 from foretell.backends.cpu.sparse.steps import Action, Schedule
+from foretell.ir.info import ELEMENTS_IN_A_CACHE_LINE
 from foretell.kernels.sparse_shapes import DRIVER
 
 ELEMENTS_IN_AN_ITERATION = 16
@@ -188,7 +188,7 @@ class RowLoops:
         if step in self._prefetched or width > _WIDEST_PREFETCHED:
             return lambda entry: self._at(step, block.pattern.column_of(entry))
         self._prefetched.add(step)
-        offsets = [*range(0, width - 1, ELEMENTS_IN_A_LINE), width - 1]
+        offsets = [*range(0, width - 1, ELEMENTS_IN_A_CACHE_LINE), width - 1]
         following = code.add(difference(code, block.last_entry, block.entries), 1)
         distance = min(_MOST_ENTRIES_AHEAD, _LINES_PREFETCHED_AHEAD // len(offsets))
         later = block.pattern.moved(0, code.minimum(following, distance))

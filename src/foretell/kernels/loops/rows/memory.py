@@ -10,11 +10,11 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
-from foretell.ir.info import DTYPE_BYTES
+from foretell.ir.info import CACHE_LINE_BYTES, DTYPE_BYTES
 from foretell.kernels.cplan import INPUT
 from foretell.kernels.loops.arranging import Strides
 from foretell.kernels.loops.indexes import Affine, Index
-from foretell.kernels.loops.nest import CACHE_LINE_BYTES, UnfitError
+from foretell.kernels.loops.nest import UnfitError
 from foretell.kernels.loops.rows.schedule import Area, CopyStage, PerRow, Place, Stage, Total
 from foretell.kernels.loops.rows.staging import Staging
 

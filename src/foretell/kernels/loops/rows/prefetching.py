@@ -8,9 +8,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from foretell.ir.info import DTYPE_BYTES, ELEMENT_BYTES
+from foretell.ir.info import CACHE_LINE_BYTES, DTYPE_BYTES, ELEMENT_BYTES
 from foretell.kernels.loops.nest import (
-    CACHE_LINE_BYTES,
     Form,
     Loop,
     Statement,
