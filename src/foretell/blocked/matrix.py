@@ -98,7 +98,7 @@ class Blocked(Elsewhere):
         cut.holds = [matrix]
         return cut
 
-    def top(self, count: int) -> Value:
+    def head(self, count: int) -> Value:
         """The first `count` rows, as a value in this process. `count` must be at least 1."""
         tasks = self._tasks([range(min(count, self.shape[0]))])
         store = self.store
@@ -107,7 +107,7 @@ class Blocked(Elsewhere):
     @cached_property
     def first_row(self) -> Value:
         """The first row, which gives a frame's column names and types."""
-        return self.top(1)
+        return self.head(1)
 
     def ranges(self) -> list[range]:
         return ranges_for([self])
@@ -164,7 +164,7 @@ class Blocked(Elsewhere):
             shape = len(rows), *self.shape[1:]
             return Shaped(self.rows(rows.start, rows.stop), shape, self.info.dtype)
 
-        return [task(x).weighing(weight(x, [self])) for x in ranges]
+        return [task(x).with_sizes(weight(x, [self])) for x in ranges]
 
 
 def _info_of(pieces: Sequence[Piece], height: int) -> Info:

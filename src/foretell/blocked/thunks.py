@@ -37,7 +37,7 @@ class Call:
         self.function = function
         self.arguments = arguments
 
-    def weighing(self, weight: float, totals_bytes: float = math.inf) -> Self:
+    def with_sizes(self, weight: float, totals_bytes: float = math.inf) -> Self:
         """Sets the sizes that let a store run several tasks together."""
         self.weight, self.totals_bytes = weight, totals_bytes
         return self

@@ -54,7 +54,7 @@ def _measured() -> Gpu | None:
         return None
     from foretell.backends.cuda.fused import applied
     from foretell.backends.cuda.library import cp
-    from foretell.backends.cuda.mirrors import OnDevice
+    from foretell.backends.cuda.on_device import OnDevice
 
     def seconds(work: Callable[[], object], rounds: int = _ROUNDS, calls: int = 1) -> float:
         times = []

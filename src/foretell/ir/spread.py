@@ -61,7 +61,7 @@ class Spread(NamedTuple):
     def is_public(self) -> bool:
         return all(share.label.is_public for share in self.shares)
 
-    def turned(self) -> Spread:
+    def transposed(self) -> Spread:
         return Spread(self.shares, not self.by_columns)
 
     def lies_like(self, other: Spread) -> bool:

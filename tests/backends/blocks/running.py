@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from foretell import catalog
-from foretell.backends.blocks.engine import follow, turned_among
+from foretell.backends.blocks.engine import deferred_transposes_among, run_strategy
 from foretell.backends.blocks.strategies.strategy import Job, Operation, strategies
 from foretell.backends.blocks.strategies.tasks import run_each
 from foretell.backends.blocks.strategies.transposes import transposed
@@ -32,10 +32,10 @@ def with_defaults(opcode, operands):
 def on_blocks(store, opcode, name, operands, cplan=None, **settings):
     infos = list(map(describe, operands))
     results = result_infos(cplan, infos) if cplan else [catalog.operator(opcode).infer(infos)]
-    operation = Operation(opcode, infos, results, cplan, turned_among(operands))
+    operation = Operation(opcode, infos, results, cplan, deferred_transposes_among(operands))
     (strategy,) = (x for x in strategies(operation) if name in (x.name, None))
     with np.errstate(all="ignore"):
-        return follow(strategy, Job(operation, store, RecordingContext(**settings)), operands)
+        return run_strategy(strategy, Job(operation, store, RecordingContext(**settings)), operands)
 
 
 def by_rows(value):

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from foretell import catalog
-from foretell.backends.blocks.engine import follow
+from foretell.backends.blocks.engine import run_strategy
 from foretell.backends.blocks.strategies.strategy import Job, Operation, strategies
 from foretell.blocked.matrix import Blocked
 from foretell.ops.frame_columns import text_row
@@ -65,7 +65,7 @@ def test_each_block_of_a_wide_encoding_is_sparse(make_store):
     infos, encode = list(map(describe, operands)), catalog.operator("transformencode")
     operation = Operation(encode.name, infos, encode.expected(*infos).items)
     (strategy,) = strategies(operation)
-    matrix, meta = follow(strategy, Job(operation, store, RecordingContext()), operands)
+    matrix, meta = run_strategy(strategy, Job(operation, store, RecordingContext()), operands)
     assert [is_sparse(x) for x in matrix.blocks()] == [True] * 9
     assert_same((matrix.collected(), meta), encode.kernel(frame, SPEC, None), 0)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import foretell as ft
-from foretell.backends.cuda import engine, library, mirrors
+from foretell.backends.cuda import engine, library, on_device
 from foretell.backends.cuda.library import why_unusable
 from tests.support.gpus import needs_gpu
 
@@ -43,7 +43,7 @@ def cupy(monkeypatch):
     stand_in.get_default_memory_pool().get_limit.return_value = 0
     monkeypatch.setitem(sys.modules, "cupy", stand_in)
     monkeypatch.setattr(library, "why_unusable", why_unusable.__wrapped__)
-    for module in (engine, mirrors):
+    for module in (engine, on_device):
         monkeypatch.setattr(module, "cp", stand_in)
     return stand_in
 
@@ -112,7 +112,7 @@ def test_any_other_failure_is_an_error_with_its_reason(error, each_form_raises):
 def test_a_fault_that_shows_only_later_is_one_too(cupy):
     cupy.ndarray = SimpleNamespace
     cupy.cuda.get_current_stream = failing = raising(*FAILURES[2])
-    result = mirrors.OnDevice(
+    result = on_device.OnDevice(
         there=SimpleNamespace(shape=(2, 2), dtype="float64", flags=MagicMock(), get=failing)
     )
     for wait in (result.collected, engine.Engine(ft.Settings(gpu=True)).wait):

@@ -14,7 +14,7 @@ from foretell.backends.cuda.forms import form_for
 from foretell.backends.cuda.fused import applied
 from foretell.backends.cuda.launch import written
 from foretell.backends.cuda.library import DeclinedError
-from foretell.backends.cuda.mirrors import OnDevice, is_dense
+from foretell.backends.cuda.on_device import OnDevice, is_dense
 from foretell.backends.reference import evaluate, evaluate_arrays, result_infos
 from foretell.ir.hops import FUSED
 from foretell.ir.info import DTYPE_BYTES

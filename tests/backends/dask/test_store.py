@@ -57,7 +57,7 @@ def test_outputs_of_all_kinds_keep_their_order(count, weight, client):
     def task(at):
         return np.full((at + 1, 2), float(at)), at, f"{at} "
 
-    store, tasks = store_of(client), [Call(task, at).weighing(weight) for at in range(count)]
+    store, tasks = store_of(client), [Call(task, at).with_sizes(weight) for at in range(count)]
     pieces, gathered, joined = store.run(tasks, [KEEP, GATHER, "+"])
     assert [x.shape for x in pieces] == [(at + 1, 2) for at in range(count)]
     elements = Blocked.of_pieces(store, pieces).collected()[:, 0]
@@ -107,7 +107,7 @@ def test_small_totals_take_a_task_for_each_worker_and_keep_the_blocks_order(clie
 
     kept = Blocked.of(store_of(client), ELEMENTS).kept()
     blocks, before = [kept.rows(x.start, x.stop) for x in kept.ranges()], tasks_so_far()
-    tasks = [Call(totals, x).weighing(np.inf, 99) for x in blocks]
+    tasks = [Call(totals, x).with_sizes(np.inf, 99) for x in blocks]
     firsts, largest = kept.store.run(tasks, ["+", "pmax"])
     assert list(map(float, firsts.split())) == [ELEMENTS[x.start, 0] for x in kept.ranges()]
     assert largest == ELEMENTS.max()
@@ -142,7 +142,7 @@ def test_warnings_and_the_first_error_reach_the_driver(weight, client):
         return (np.float64(1) / 0,)
 
     warned = []
-    tasks = [Call(task, Given.CONTEXT, at).weighing(weight) for at in range(9)]
+    tasks = [Call(task, Given.CONTEXT, at).with_sizes(weight) for at in range(9)]
     with pytest.raises(ft.ShapeError, match="block 1"):
         store_of(client, warn=warned.append).run(tasks, ["+"])
     assert warned[0] == "from 0"

@@ -21,7 +21,7 @@ def test_an_impossible_description_of_a_data_set_names_its_site(change):
     told = {"shape": [10, 2], "density": None, "level": "public", "min_rows": 1, "data_set": "X"}
     (buffer,) = wire.buffers_of({"values": [told | change]}, [])
     with pytest.raises(ft.ScriptError, match="the site localhost:1 sent an answer that is not"):
-        matrix._described(Part("localhost:1", "X"), wire.Message(buffer, None, 0), turned=False)
+        matrix._described(Part("localhost:1", "X"), wire.Message(buffer, None, 0), transposed=False)
 
 
 def test_a_site_that_hangs_then_dies_in_mid_run_and_is_then_down(sites, new_site, tmp_path):

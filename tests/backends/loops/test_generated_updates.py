@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import foretell as ft
-from foretell.backends.cpu.loops import folds, homes, launch, looping, sharing
+from foretell.backends.cpu.loops import homes, launch, looping, reductions, sharing
 from tests.backends.loops.tiers import computed_natively
 from tests.support.seeds import seeds
 
@@ -173,7 +173,7 @@ def _small_arrays_as_large_ones(monkeypatch):
     monkeypatch.setattr(sharing, "LEAST_SHARED_SECONDS", 1e-8)
     monkeypatch.setattr(looping, "_LEAST_WORK_OF_SHARED_ITERATIONS", 0)
     monkeypatch.setattr(homes, "_FEWEST_SPARE_BYTES", 200)
-    monkeypatch.setattr(folds, "_FEWEST_ELEMENTS_IN_PARTS", 100)
+    monkeypatch.setattr(reductions, "_FEWEST_ELEMENTS_IN_PARTS", 100)
     monkeypatch.setattr(launch, "_LEAST_WORK_FOR_A_TEAM", 0)
 
 

@@ -18,7 +18,7 @@ from foretell.backends.blocks.strategies.strategy import (
     fitting,
     strategies,
 )
-from foretell.backends.blocks.strategies.transposes import swapped, transposed, turned
+from foretell.backends.blocks.strategies.transposes import swapped, transposed, transposed_in
 from foretell.backends.reference import results_of
 from foretell.blocked.matrix import Blocked
 from foretell.blocked.store import Capacity, Store
@@ -63,19 +63,19 @@ class Engine:
         operation = _operation_on(instruction, operands)
         planned = instruction.placement and instruction.placement.strategy
 
-        def burden(x: Strategy) -> tuple[float, ...]:
+        def cost(x: Strategy) -> tuple[float, ...]:
             """Prefers the planned strategy, unless it needs a shuffle that another avoids."""
-            moved = sum(operation.operands[at].bytes for at in x.across(operation))
+            moved = sum(operation.operands[at].bytes for at in x.shuffled_to_rows(operation))
             moved += x.shuffled * (x.name != planned)
             return moved, x.name != planned, x.passes, x.whole_bytes(operation)
 
         usable = fitting(strategies(operation), operation, self.store.capacity)
-        strategy = min(usable, key=burden, default=None)
+        strategy = min(usable, key=cost, default=None)
         if strategy is None:
             return None
         alone = partial(self._run, instruction, operation, strategy)
         if instruction.placement and instruction.placement.companions:
-            return _Leader(
+            return _SharedPassKernel(
                 alone=alone, instruction=instruction, operation=operation, store=self.store
             )
         return alone
@@ -83,7 +83,7 @@ class Engine:
     def _run(
         self, instruction: Instruction, operation: Operation, strategy: Strategy, *operands: Value
     ) -> Value:
-        results = follow(strategy, Job(operation, self.store, self._context), operands)
+        results = run_strategy(strategy, Job(operation, self.store, self._context), operands)
         placed = [self._placed(x, at, instruction) for at, x in enumerate(results)]
         return _returned(instruction, placed)
 
@@ -101,7 +101,7 @@ class Engine:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _Leader:
+class _SharedPassKernel:
     alone: Kernel
     instruction: Instruction
     operation: Operation
@@ -142,14 +142,14 @@ def _returned(instruction: Instruction, results: Sequence[Value]) -> Value:
 
 def _operation_on(instruction: Instruction, operands: Sequence[Value]) -> Operation:
     operation = operation_of(instruction, [describe(x) for x in operands])
-    return operation._replace(turned=turned_among(operands))
+    return operation._replace(deferred_transposes=deferred_transposes_among(operands))
 
 
-def turned_among(operands: Sequence[Value]) -> tuple[int, ...]:
+def deferred_transposes_among(operands: Sequence[Value]) -> tuple[int, ...]:
     return tuple(at for at, x in enumerate(operands) if isinstance(x, Blocked) and x.transpose_of)
 
 
-def follow(strategy: Strategy, job: Job, operands: Sequence[Value]) -> list[Value]:
+def run_strategy(strategy: Strategy, job: Job, operands: Sequence[Value]) -> list[Value]:
     """Runs a strategy, after moving and transposing the operands as it requires."""
     given = [_operand(job.store, x, at, strategy) for at, x in enumerate(operands)]
     if job.operation.cplan is None:
@@ -168,7 +168,7 @@ def _operand(store: Store, value: Value, position: int, strategy: Strategy) -> V
     if not strategy.split[position]:
         whole = collected(value)
         return _transposed(whole) if by_columns else whole
-    matrix = turned(store, value) if by_columns else Blocked.of(store, value)
+    matrix = transposed_in(store, value) if by_columns else Blocked.of(store, value)
     is_read_again = strategy.passes > 1 and (store.is_remote or not holds_elements(value))
     is_read_again &= matrix.transpose_of is None  # whose shuffle stores it
     return checkpointed(matrix) if is_read_again or matrix.depth > _DEEPEST_PIPELINE else matrix

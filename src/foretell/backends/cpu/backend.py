@@ -39,7 +39,7 @@ def kernel_source(cplan: CPlan, vector_width: int | None = None) -> str:
 
         return sparse_kernel_source(cplan, vector_width or jit.vector_width())
     if _computes_nothing(cplan):
-        return "; no cells: the reference kernels run instead\n"
+        return "; no elements: the reference kernels run instead\n"
     from foretell.backends.cpu.matrices import matrix_source
 
     return matrix_source(cplan, vector_width or jit.vector_width())

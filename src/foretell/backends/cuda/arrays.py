@@ -8,7 +8,7 @@ from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.backends.cuda.forms import Run, form_of, offers
 from foretell.backends.cuda.fused import as_a_plan
 from foretell.backends.cuda.library import DeclinedError, DeviceValue, cp
-from foretell.backends.cuda.mirrors import packed, sent
+from foretell.backends.cuda.on_device import packed, sent
 from foretell.ir.info import EXACT_INTEGERS
 from foretell.ops.core import keys
 from foretell.ops.core.family import axes_in, requested_shape

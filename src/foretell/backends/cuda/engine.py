@@ -18,7 +18,7 @@ from foretell.backends.cuda.library import (
     reporting_failures,
     require_gpu,
 )
-from foretell.backends.cuda.mirrors import OnDevice, is_dense, packed
+from foretell.backends.cuda.on_device import OnDevice, is_dense, packed
 from foretell.errors import ScriptError
 from foretell.ir.info import Info
 from foretell.ops.values import Value, describe, is_scalar

@@ -10,7 +10,7 @@ from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.backends.cuda.forms import ANY_OPERATOR, Run, form_for, form_of, offers
 from foretell.backends.cuda.launch import Launcher, Written, expected
 from foretell.backends.cuda.library import DeclinedError, DeviceValue, cp
-from foretell.backends.cuda.mirrors import info_of
+from foretell.backends.cuda.on_device import info_of
 from foretell.backends.cuda.plans import cast_plan, plan_for
 from foretell.backends.reference import by_nodes, node_infos
 from foretell.ir.hops import FUSED

@@ -7,7 +7,7 @@ from foretell.backends.cuda.compiling import compiled
 from foretell.backends.cuda.forms import Run, form_of, offers
 from foretell.backends.cuda.fused import applied
 from foretell.backends.cuda.library import DeviceValue, cp
-from foretell.backends.cuda.mirrors import is_dense
+from foretell.backends.cuda.on_device import is_dense
 from foretell.backends.cuda.schedule import THREADS
 from foretell.ops.matrices.generators import sequence_length, step_between
 from foretell.ops.matrices.random_elements import ENTRIES_IN_SEGMENT
@@ -17,10 +17,10 @@ _ELEMENTS_OF_A_COUNTER = 4
 
 # NumPy's Philox4x64-10, with the counters of `random_elements`, so a seed gives the CPU's matrix.
 UNIFORM_SOURCE = f"""\
-extern "C" __global__ void uniform(int64 cells, uint64 seed, double* out) {{
+extern "C" __global__ void uniform(int64 elements, uint64 seed, double* out) {{
   const int64 first = (int64(blockIdx.x) * THREADS + threadIdx.x) * {_ELEMENTS_OF_A_COUNTER};
-  const uint64 cell = first;
-  uint64 x[4] = {{cell % {ENTRIES_IN_SEGMENT} / 4 + 1, cell / {ENTRIES_IN_SEGMENT}, 0, 0}};
+  const uint64 element = first;
+  uint64 x[4] = {{element % {ENTRIES_IN_SEGMENT} / 4 + 1, element / {ENTRIES_IN_SEGMENT}, 0, 0}};
   uint64 key[2] = {{seed, 0}};
   for (int round = 0; round < 10; ++round) {{
     const uint64 a = x[0], b = x[2], p = 0xD2E7470EE14C6C93ULL, q = 0xCA5A826395121157ULL;
@@ -32,7 +32,7 @@ extern "C" __global__ void uniform(int64 cells, uint64 seed, double* out) {{
     key[1] += 0xBB67AE8584CAA73BULL;
   }}
   for (int at = 0; at < 4; ++at)
-    if (first + at < cells) out[first + at] = (x[at] >> 11) * 0x1p-53;
+    if (first + at < elements) out[first + at] = (x[at] >> 11) * 0x1p-53;
 }}
 """
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from foretell.backends.cuda.codegen import FAILURE_FLAG, KERNEL_NAME, Code, generate
 from foretell.backends.cuda.compiling import compiled
 from foretell.backends.cuda.library import DeclinedError, DeviceValue, cp
-from foretell.backends.cuda.mirrors import is_dense, packed
+from foretell.backends.cuda.on_device import is_dense, packed
 from foretell.backends.cuda.schedule import THREADS, Kernel, Layouts, Schedule, schedule_of
 from foretell.backends.cuda.stages import LibraryCall
 from foretell.kernels.cplan import INPUT, ArrayPlan

@@ -12,7 +12,7 @@ from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.backends.cuda.forms import Run, form_of, offers
 from foretell.backends.cuda.fused import applied, as_a_plan, cast
 from foretell.backends.cuda.library import DeclinedError, DeviceValue, cp, cpx
-from foretell.backends.cuda.mirrors import is_dense, packed, sent
+from foretell.backends.cuda.on_device import is_dense, packed, sent
 from foretell.ops.core import factorizations as core
 from foretell.ops.fusion_roles import Product
 from foretell.ops.roles import Role

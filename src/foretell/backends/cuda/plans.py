@@ -36,7 +36,9 @@ def plan_for(operation: Operation) -> ArrayPlan | None:
     if isinstance(cplan, ArrayPlan):
         expected = [(x.info.dims, x.info.dtype) for x in cplan.operands]
         return (
-            with_plain_folds(cplan) if expected == [(x.dims, x.dtype) for x in operands] else None
+            with_plain_reductions(cplan)
+            if expected == [(x.dims, x.dtype) for x in operands]
+            else None
         )
     if isinstance(cplan, CPlan):
         pairs = zip(cplan.operands, operands, strict=True)
@@ -49,7 +51,7 @@ def plan_for(operation: Operation) -> ArrayPlan | None:
     if operation.role is Role.CONVERSION:
         return _conversion(operands[0], operation.results[0])
     if _has_loops(operation):
-        return with_plain_folds(_of_one(operation.opcode, operands))
+        return with_plain_reductions(_of_one(operation.opcode, operands))
     return None
 
 
@@ -89,7 +91,7 @@ def cast_plan(shape: Sequence[int], before: str, after: str) -> ArrayPlan:
     return _of_one(CAST.name, [array_info(shape, before), constant(after)])
 
 
-def with_plain_folds(plan: ArrayPlan) -> ArrayPlan:
+def with_plain_reductions(plan: ArrayPlan) -> ArrayPlan:
     """Rewrites each argmin and argmax as the minimum of the positions that hold the extreme."""
     if not any(role_of(node) is Role.LOCATE for node in plan.nodes):
         return plan

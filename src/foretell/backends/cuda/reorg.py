@@ -7,7 +7,7 @@ from functools import partial
 from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.backends.cuda.forms import Run, form_of, offers
 from foretell.backends.cuda.library import DeviceValue, cp
-from foretell.backends.cuda.mirrors import is_dense
+from foretell.backends.cuda.on_device import is_dense
 from foretell.ops.index_ranges import axis_slice
 
 

@@ -16,8 +16,8 @@ from foretell.backends.cuda.sharing import (
     MOST_PARTS,
     Pass,
     alone,
-    folds_in,
     passes_of,
+    reductions_in,
     tabled_for,
 )
 from foretell.backends.cuda.stages import LibraryCall, Stage, stage_of, stages_of
@@ -115,10 +115,10 @@ class Schedule(NamedTuple):
     calls: list[Kernel | LibraryCall]
 
 
-def accumulated_as(fold: Value) -> str:
+def accumulated_as(reduction: Value) -> str:
     """The dtype to reduce in. Adding terms one by one would lose a narrow float's digits."""
-    wider = {"f": "float64", "c": "complex128"} if fold.function == "add" else {}
-    return wider.get(kind_of(fold.dtype), fold.dtype)
+    wider = {"f": "float64", "c": "complex128"} if reduction.function == "add" else {}
+    return wider.get(kind_of(reduction.dtype), reduction.dtype)
 
 
 def schedule_of(plan: ArrayPlan, layouts: Layouts) -> Schedule:
@@ -174,7 +174,7 @@ class _Scheduler:
             boxes = collapsed(tabled_for(stage, group, self._strides))
             sources = [[*x] for x in zip(*map(sources_of, group), strict=True)]
             if group[0].scanned is None:
-                yield Loops(boxes, sources, boxes.loops, folds_in(boxes.body), is_total)
+                yield Loops(boxes, sources, boxes.loops, reductions_in(boxes.body), is_total)
             else:
                 yield Loops(boxes, sources, boxes.loops[:-1], [boxes.loops[-1:]], is_total)
 
@@ -207,7 +207,7 @@ class _Scheduler:
             for at, width in zip(private, widths, strict=True):
                 places[at], start = start, start + tile * width + -tile * width % _ALIGNMENT
         blocks = np.minimum(-(-rows // tile), most)
-        parts = {at: self._parts(at, fold, int(blocks[0])) for at, fold in totals.items()}
+        parts = {at: self._parts(at, reduction, int(blocks[0])) for at, reduction in totals.items()}
         read = {at for stage in shared.stages for at in stage.inputs}
         return Kernel(
             [_with_lanes(x, tile / rows.max()) for x in stages],
@@ -216,8 +216,8 @@ class _Scheduler:
             *(rows, blocks, tile, places, parts),
         )
 
-    def _parts(self, total: int, fold: Value, blocks: int) -> int:
-        info = array_info((blocks, *shape_of(self._arrays[total])), accumulated_as(fold))
+    def _parts(self, total: int, reduction: Value, blocks: int) -> int:
+        info = array_info((blocks, *shape_of(self._arrays[total])), accumulated_as(reduction))
         self._strides[len(self._arrays)] = packed_strides(info)
         self._arrays.append(info)
         return len(self._arrays) - 1

@@ -35,7 +35,7 @@ class Pass(NamedTuple):
     """None for a stage by itself. Each element of its results, or each term, is then a row."""
 
 
-def folds_in(body: Body) -> list[tuple[int, ...]]:
+def reductions_in(body: Body) -> list[tuple[int, ...]]:
     """The counters of each reduction in a body."""
     return sorted({x.counters for x in body.values if x.counters})
 
@@ -75,8 +75,10 @@ def alone(stage: Stage) -> Pass:
     return Pass([stage], [is_total])
 
 
-def _loops(box: Box, of_folds: bool) -> list[list[Counter]]:
-    groups: Sequence[Sequence[int]] = folds_in(box.body) if of_folds else [range(len(box.starts))]
+def _loops(box: Box, of_reductions: bool) -> list[list[Counter]]:
+    groups: Sequence[Sequence[int]] = (
+        reductions_in(box.body) if of_reductions else [range(len(box.starts))]
+    )
     return [[box.counters[at] for at in group] for group in groups]
 
 
@@ -119,10 +121,10 @@ def _totals(stages: Sequence[Stage], lengths: Sequence[int], strides: Strides) -
 
 
 def _goes_by_rows(
-    stage: Stage, lengths: Sequence[int], made: Collection[int], of_folds: bool
+    stage: Stage, lengths: Sequence[int], made: Collection[int], of_reductions: bool
 ) -> bool:
     (box,) = stage.lowered.boxes
-    rows = [loops[: len(lengths)] for loops in _loops(box, of_folds)]
+    rows = [loops[: len(lengths)] for loops in _loops(box, of_reductions)]
     if not rows or any([x.extent for x in row] != [*lengths] for row in rows):
         return False
     own = [[*map(counting, row)] for row in rows]
@@ -137,5 +139,5 @@ def _can_total(stage: Stage, strides: Strides) -> bool:
     """Whether a stage can be a total. Its rows must stay first in memory order."""
     (box,) = stage.lowered.boxes
     table = tabled_for(stage, [box], strides)
-    keeps_order = all(by_falling_stride(table, x) == [*x] for x in folds_in(box.body))
+    keeps_order = all(by_falling_stride(table, x) == [*x] for x in reductions_in(box.body))
     return keeps_order and _count(_loops(box, False)[0]) <= _LARGEST_TOTAL

@@ -59,7 +59,7 @@ def stages_of(plan: ArrayPlan) -> list[Stage | LibraryCall]:
             stored.add(error.node)
 
 
-def _fold_lengths(plan: ArrayPlan, node: ArrayNode) -> tuple[int, ...]:
+def _reduction_lengths(plan: ArrayPlan, node: ArrayNode) -> tuple[int, ...]:
     """The lengths of a reduction's loops. A short one has none, as it is unrolled."""
     role, arguments = role_of(node), plan.infos_for(node)
     if role not in indexes.REDUCING:
@@ -101,7 +101,7 @@ def _worth_storing(plan: ArrayPlan) -> set[int]:
         terms = (
             indexes.reduction_length(role, plan.infos_for(node)) if role in indexes.REDUCING else 1
         )
-        if role is None or role is Role.SCAN or _fold_lengths(plan, node):
+        if role is None or role is Role.SCAN or _reduction_lengths(plan, node):
             stored.add(at)
         if _is_for_cupy(plan, node):
             stored.update([at, *[_beneath(plan, x, [Role.TRANSPOSE], 1) for x in node.inputs]])
@@ -145,7 +145,9 @@ def _groups(plan: ArrayPlan, stored: Collection[int]) -> list[list[int]]:
         levels.append(max([levels[x] + (x in stored) for x in node.inputs], default=0))
         if at in stored and at in needed and node.op != INPUT:
             is_alone = role_of(node) is Role.SCAN or _is_for_cupy(plan, node)
-            loops = at if is_alone else (tuple(long_axes(node.info)), _fold_lengths(plan, node))
+            loops = (
+                at if is_alone else (tuple(long_axes(node.info)), _reduction_lengths(plan, node))
+            )
             groups.setdefault((levels[at], loops), []).append(at)
     return [groups[key] for key in sorted(groups, key=lambda key: key[0])]
 

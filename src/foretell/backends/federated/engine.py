@@ -9,12 +9,12 @@ from typing import Any
 from foretell import catalog
 from foretell.backends.federated import routes, wire
 from foretell.backends.federated.access import Access
-from foretell.backends.federated.link import Asked, Link, Piece, Request, SiteError, replies
+from foretell.backends.federated.link import Link, PendingReply, Piece, Request, SiteError, replies
 from foretell.backends.federated.matrix import Federated, opened, values_in
 from foretell.backends.federated.privacy import PrivacyError
-from foretell.backends.federated.runner import general
+from foretell.backends.federated.runner import generalized
 from foretell.backends.federated.simulation import refusal_to_collect, simulated
-from foretell.backends.federated.ways import NoFormError, Way, run_step
+from foretell.backends.federated.site_steps import NoFormError, SiteStep, run_step
 from foretell.backends.federated.work import Work, means_among, results_of
 from foretell.ir.info import Info
 from foretell.ir.spans import Span
@@ -45,7 +45,7 @@ class Engine:
         if instruction.opcode == FEDERATED.name:
             return partial(self._open, instruction)
         work = instruction.fusion.on_matrices if instruction.fusion else instruction.opcode
-        infos = tuple(general(work, _info_of(x)) for x in operands)
+        infos = tuple(generalized(work, _info_of(x)) for x in operands)
         placement = instruction.placement
         if placement and placement.runs_at is not Home.SITES and not refusal_to_collect(infos):
             return None
@@ -66,7 +66,7 @@ class Engine:
 
     def _run(self, instruction: Instruction, work: Work, route: Any, *operands: Value) -> Value:
         results_of(work, [describe(x) for x in operands])
-        given = [_at_hand(x) for x in operands]
+        given = [_local_or_federated(x) for x in operands]
         self._links.update([y.link for x in given if isinstance(x, Federated) for y in x.pieces])
         try:
             results = route(_Run(self._context, instruction.origin.span), work, given)
@@ -78,7 +78,7 @@ class Engine:
         return tuple(placed) if instruction.fusion else placed[0]
 
 
-def _at_hand(operand: Value) -> Value:
+def _local_or_federated(operand: Value) -> Value:
     is_away = isinstance(operand, Elsewhere) and not isinstance(operand, Federated)
     return operand.collected() if is_away else operand
 
@@ -115,9 +115,9 @@ class _Run:
     def here(self, name: str, *operands: Value) -> Value:
         return catalog.operator(name).bind(self._context)(*operands)
 
-    def turned(self, matrix: Value) -> Value:
+    def transposed(self, matrix: Value) -> Value:
         if isinstance(matrix, Federated):
-            return matrix.turned()
+            return matrix.transposed()
         return TRANSPOSE.kernel(dense(matrix) if is_dense(matrix) else matrix)
 
     def collected(self, matrix: Value) -> Value:
@@ -126,11 +126,11 @@ class _Run:
     def regrouped(self, info: Info, pieces: Sequence[tuple[Federated, int]]) -> Federated:
         return Federated(info, [matrix.pieces[at] for matrix, at in pieces])
 
-    def mapped(self, way: Way, operands: Sequence[Value]) -> list[Value]:
-        totals = [at for at, x in enumerate(way.results) if not x.spread]
+    def mapped(self, site_step: SiteStep, operands: Sequence[Value]) -> list[Value]:
+        totals = [at for at, x in enumerate(site_step.results) if not x.spread]
         uniform = [_info_of(x).uniform for x in operands]
-        asked, kept, top = list[Asked](), [], 0
-        for position, share in enumerate(way.shares):
+        asked, kept, top = list[PendingReply](), [], 0
+        for position, share in enumerate(site_step.shares):
             pieces = [x.pieces[position] for x in operands if isinstance(x, Federated)]
             link, rows = _common_link(pieces), slice(top, top := top + share.size)
             body: wire.Body = []
@@ -139,33 +139,37 @@ class _Run:
                 if isinstance(x, Federated)
                 else _sent(x[rows] if is_split else x, is_uniform, body)
                 for x, is_split, is_uniform in zip(
-                    operands, way.partition.split, uniform, strict=True
+                    operands, site_step.partition.split, uniform, strict=True
                 )
             ]
-            kept.append([Piece(link) if x.spread else None for x in way.results])
+            kept.append([Piece(link) if x.spread else None for x in site_step.results])
             names = [x.name if x else None for x in kept[-1]]
-            json = run_step(way.work, entries, names, self._context.settings.strict_math)
+            json = run_step(site_step.work, entries, names, self._context.settings.strict_math)
             step = Request(json, body, None if totals else self._span)
             asked += filter(None, [link.ask(step) if totals else link.defer(step)])
         answers = replies(asked) if asked else []
-        joined = self._joined(way, totals, answers) if totals else {}
+        joined = self._joined(site_step, totals, answers) if totals else {}
         return [
             joined[at] if at in joined else Federated(info, [y for x in kept if (y := x[at])])
-            for at, info in enumerate(way.results)
+            for at, info in enumerate(site_step.results)
         ]
 
     def _joined(
-        self, way: Way, totals: Sequence[int], answers: Sequence[wire.Message]
+        self, site_step: SiteStep, totals: Sequence[int], answers: Sequence[wire.Message]
     ) -> dict[int, Value]:
         """Combines partial results in site order, so who answers first cannot affect rounding."""
-        expected = [way.results[at] for at in totals]
-        parts = [values_in(x, y.site, expected) for x, y in zip(answers, way.shares, strict=True)]
-        rows, is_mean = sum(x.size for x in way.shares), means_among(way.work)
+        expected = [site_step.results[at] for at in totals]
+        parts = [
+            values_in(x, y.site, expected) for x, y in zip(answers, site_step.shares, strict=True)
+        ]
+        rows, is_mean = sum(x.size for x in site_step.shares), means_among(site_step.work)
         joined = {}
         for at, terms in zip(totals, zip(*parts, strict=True), strict=True):
             if is_mean[at]:
-                terms = tuple(x * (y.size / rows) for x, y in zip(terms, way.shares, strict=True))
-            joined[at] = reduce(partial(self.here, way.partition.combine[at]), terms)
+                terms = tuple(
+                    x * (y.size / rows) for x, y in zip(terms, site_step.shares, strict=True)
+                )
+            joined[at] = reduce(partial(self.here, site_step.partition.combine[at]), terms)
         return joined
 
 

@@ -50,7 +50,7 @@ class Request(NamedTuple):
     """The source position of a deferred request, whose error arrives later."""
 
 
-class Asked(NamedTuple):
+class PendingReply(NamedTuple):
     link: Link
     reply: Future[Message]
 
@@ -109,7 +109,7 @@ class Link:
         self._deferred.append(name)
         self._live.discard(name)
 
-    def defer(self, step: Request) -> Asked | None:
+    def defer(self, step: Request) -> PendingReply | None:
         """Queues a step, and sends the queue if it has grown too large."""
         self.require_open()
         self._deferred.append(step._replace(body=[x.copy() for x in step.body]))
@@ -117,19 +117,19 @@ class Link:
         is_full = len(self._deferred) >= _MOST_DEFERRED_STEPS
         return self.ask() if is_full or self._deferred_bytes > _MOST_DEFERRED_BYTES else None
 
-    def flush(self) -> Asked | None:
+    def flush(self) -> PendingReply | None:
         """Sends the deferred steps, if there are any."""
         has_steps = any(isinstance(x, Request) for x in self._deferred.copy())
         return self.ask() if has_steps and self.is_open else None
 
-    def ask(self, *steps: Request) -> Asked:
+    def ask(self, *steps: Request) -> PendingReply:
         reply: Future[Message] = Future()
         with self._lock:
             self.require_open()
             waiting = [_as_step(self._deferred.popleft()) for _ in range(len(self._deferred))]
             self._deferred_bytes = 0
             self._batches.put(([*waiting, *steps], reply, current_meter.get()))
-        return Asked(self, reply)
+        return PendingReply(self, reply)
 
     def check_alive(self) -> None:
         """Pings a silent site, as silence may only mean a long computation."""
@@ -241,7 +241,7 @@ def piece_at(site: str, access: Access) -> Piece:
         return Piece(link)
 
 
-def replies(asked: Sequence[Asked]) -> list[Message]:
+def replies(asked: Sequence[PendingReply]) -> list[Message]:
     """Waits for all replies, but raises the first error as soon as there is one."""
     while True:
         done, waiting = wait([x.reply for x in asked], _SECONDS_BETWEEN_LOOKS, FIRST_EXCEPTION)

@@ -8,8 +8,8 @@ from typing import Any
 
 from foretell.backends.federated.access import Access
 from foretell.backends.federated.link import LostError, Piece, Request, SiteError, piece_at, replies
-from foretell.backends.federated.simulation import turned_info
-from foretell.backends.federated.ways import require_collectable
+from foretell.backends.federated.simulation import transposed_info
+from foretell.backends.federated.site_steps import require_collectable
 from foretell.backends.federated.wire import LARGEST_COUNT, MalformedError, Message
 from foretell.errors import ScriptError
 from foretell.ir.info import Info, matrix_info
@@ -37,8 +37,8 @@ class Federated(Elsewhere):
         self.info, self.shape, self.spread = info, info.shape, info.spread
         self.pieces = tuple(pieces)
 
-    def turned(self) -> Federated:
-        return Federated(turned_info(self.info), self.pieces)
+    def transposed(self) -> Federated:
+        return Federated(transposed_info(self.info), self.pieces)
 
     def collected(self) -> Matrix:
         require_collectable(self.info)
@@ -95,10 +95,10 @@ def _opened(federation: Federation, access: Access) -> Federated:
     is_sparse = any(x.sparse for x in infos) and stays_sparse(density)
     whole = matrix_info(rows, cols, density=density if is_sparse else 1.0, sparse=is_sparse)
     matrix = Federated(whole._replace(spread=Spread(shares)), pieces)
-    return matrix.turned() if by_columns else matrix
+    return matrix.transposed() if by_columns else matrix
 
 
-def _described(part: Part, reply: Message, turned: bool) -> tuple[Info, Share]:
+def _described(part: Part, reply: Message, transposed: bool) -> tuple[Info, Share]:
     match reply.header.get("values"):
         case [
             {
@@ -110,7 +110,9 @@ def _described(part: Part, reply: Message, turned: bool) -> tuple[Info, Share]:
             }
         ] if level in _LEVELS and name.isprintable() and _is_possible(rows, cols, density or 0.0):
             info = matrix_info(rows, cols, density=density, sparse=bool(density))
-            return info, Share(part.site, rows, Label(_LEVELS[level], min_rows, int(turned), name))
+            return info, Share(
+                part.site, rows, Label(_LEVELS[level], min_rows, int(transposed), name)
+            )
     raise SiteError(f"the site {part.site} sent an answer that is not valid")
 
 

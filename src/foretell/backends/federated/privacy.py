@@ -24,7 +24,7 @@ from foretell.ops.partition import STACK
 SENT = Label()
 UNIFORM = Label(axis=EITHER_AXIS)
 
-_FOLDED = {Axis.ALL: (0, 1), Axis.ROWS: (1,), Axis.COLUMNS: (0,)}
+_REDUCED_AXES = {Axis.ALL: (0, 1), Axis.ROWS: (1,), Axis.COLUMNS: (0,)}
 _SINGLES_OUT = (
     "per-row values from the client could single out a row; "
     "store them as a data set at the same site"
@@ -59,7 +59,7 @@ class PrivacyError(ScriptError):
         return PrivacyError(self.label, self.cause, site)
 
 
-class Held(NamedTuple):
+class SiteOperand(NamedTuple):
     """An operand at one site."""
 
     info: Info
@@ -78,18 +78,18 @@ def require_release(label: Label) -> None:
         raise PrivacyError(label, "a value for each of its rows would leave the site")
 
 
-def folded_axes(product: Product) -> tuple[int, int]:
+def inner_axes(product: Product) -> tuple[int, int]:
     """The axis of the left factor and that of the right one that a product sums over."""
     return int(not product.left_transposed), int(product.right_transposed)
 
 
-def labels_of(work: Work, operands: Sequence[Held]) -> list[Label]:
+def labels_of(work: Work, operands: Sequence[SiteOperand]) -> list[Label]:
     """The label of each result. Raises PrivacyError if the work is not allowed at all."""
     if private := next((x.label for x in operands if x.label.level is Level.PRIVATE), None):
         return [private] * (len(work.outputs) if isinstance(work, CPlan) else 1)
     if not isinstance(work, CPlan):
         return [_label_of(work, operands)]
-    unread, nodes = iter(operands), list[Held]()
+    unread, nodes = iter(operands), list[SiteOperand]()
     for node in work.nodes:
         if node.op == INPUT:
             nodes.append(held := next(unread))
@@ -98,15 +98,15 @@ def labels_of(work: Work, operands: Sequence[Held]) -> list[Label]:
             if held.label.level is Level.AGGREGATES and not is_by_rows:
                 raise PrivacyError(held.label, _MIXES)
         elif node.op == CONSTANT:
-            nodes.append(Held(constant(float(node.value))))
+            nodes.append(SiteOperand(constant(float(node.value))))
         else:
             inputs = [nodes[at] for at in node.inputs]
             (info,) = results_of(node.op, [x.info for x in inputs])
-            nodes.append(Held(info, _label_of(node.op, inputs)))
+            nodes.append(SiteOperand(info, _label_of(node.op, inputs)))
     return [nodes[at].label for at in work.outputs]
 
 
-def _label_of(name: str, operands: Sequence[Held]) -> Label:
+def _label_of(name: str, operands: Sequence[SiteOperand]) -> Label:
     operands = [*operands] * (2 if name == "<gram>" else 1)
     with_rows = [at for at, x in enumerate(operands) if x.label.axis in (0, 1)]
     if not with_rows:
@@ -123,7 +123,7 @@ def _label_of(name: str, operands: Sequence[Held]) -> Label:
         raise
 
 
-def _followed(name: str, operands: Sequence[Held], lead: int) -> Label:
+def _followed(name: str, operands: Sequence[SiteOperand], lead: int) -> Label:
     """Follows the rows of the strictest operand through an operator."""
     role, label = role_of(name), operands[lead].label
     axis = label.axis or 0
@@ -135,9 +135,9 @@ def _followed(name: str, operands: Sequence[Held], lead: int) -> Label:
             _require_alongside(operand, axis, rows, label)
         return label
     if isinstance(role, Reduce):
-        return SENT if axis in _FOLDED[role.axis] else label
+        return SENT if axis in _REDUCED_AXES[role.axis] else label
     if isinstance(role, Product):
-        inner = folded_axes(role)
+        inner = inner_axes(role)
         if axis == inner[lead]:
             _require_alongside(others[0], inner[1 - lead], operands[lead].size(axis), label)
             return SENT
@@ -152,7 +152,7 @@ def _followed(name: str, operands: Sequence[Held], lead: int) -> Label:
     return _by_partition(name, operands, lead)
 
 
-def _by_partition(name: str, operands: Sequence[Held], lead: int) -> Label:
+def _by_partition(name: str, operands: Sequence[SiteOperand], lead: int) -> Label:
     """An operator that runs on any block of rows treats each row alone, or reduces them."""
     label, rows = operands[lead].label, operands[lead].size(0)
     partition = partition_of(name, [x.info for x in operands])
@@ -166,7 +166,7 @@ def _by_partition(name: str, operands: Sequence[Held], lead: int) -> Label:
     return label if partition.combine == (STACK,) else SENT
 
 
-def _require_alongside(operand: Held, axis: int, rows: int, strictest: Label) -> None:
+def _require_alongside(operand: SiteOperand, axis: int, rows: int, strictest: Label) -> None:
     """Each row must meet only its own values, or ones that all rows share."""
     label = operand.label
     if label.is_public:
@@ -176,7 +176,7 @@ def _require_alongside(operand: Held, axis: int, rows: int, strictest: Label) ->
         raise PrivacyError(label, _MIXES)
 
 
-def _require_public(operands: Sequence[Held], strictest: Label) -> None:
+def _require_public(operands: Sequence[SiteOperand], strictest: Label) -> None:
     if not all(x.label.is_public for x in operands):
         raise PrivacyError(strictest, _MIXES)
 

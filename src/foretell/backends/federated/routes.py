@@ -10,12 +10,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from foretell import catalog
-from foretell.backends.federated.runner import Runner, by_rows, spread_of, turned_if
-from foretell.backends.federated.slices import element, indexed, sliced, stacked
-from foretell.backends.federated.ways import (
+from foretell.backends.federated.runner import Runner, by_rows, spread_of, transposed_if
+from foretell.backends.federated.site_steps import (
     NoFormError,
     lead_among,
 )
+from foretell.backends.federated.slices import element, indexed, sliced, stacked
 from foretell.backends.federated.work import Work, role_of
 from foretell.kernels.cplan import CONSTANT, INPUT, CPlan
 from foretell.ops.fusion_roles import Elementwise, Product
@@ -76,9 +76,9 @@ def _mirrored(run: Runner, name: str, operands: Sequence[Any]) -> Any:
         raise NoFormError
     if name in ("rowVars", "rowSds") and not spread_of(run, operands[0]).is_public:
         # The privacy rule knows only the plain reductions along a row.
-        variance = _variance(run, "rowMeans", "rowSums", run.turned(operands[0]))
-        return run.turned(applied(run, "sqrt", variance) if name == "rowSds" else variance)
-    return turned_if(run, applied(run, name, *[turned_if(run, x) for x in operands]))
+        variance = _variance(run, "rowMeans", "rowSums", run.transposed(operands[0]))
+        return run.transposed(applied(run, "sqrt", variance) if name == "rowSds" else variance)
+    return transposed_if(run, applied(run, name, *[transposed_if(run, x) for x in operands]))
 
 
 def _product(run: Runner, name: str, role: Product, operands: Sequence[Any], lead: int) -> Any:
@@ -87,13 +87,13 @@ def _product(run: Runner, name: str, role: Product, operands: Sequence[Any], lea
     (left, right), (left_flag, right_flag) = operands, role
     is_cut_by_rows = spread_of(run, operands[lead]).by_columns == role[lead]
     if is_cut_by_rows == (lead == 1):  # along the axis that the product sums over
-        factors = turned_if(run, left, not left_flag), turned_if(run, right, right_flag)
+        factors = transposed_if(run, left, not left_flag), transposed_if(run, right, right_flag)
         return by_rows(run, "t%*%", factors)[0]
     if lead == 0:
-        factors = turned_if(run, left, left_flag), turned_if(run, right, right_flag)
+        factors = transposed_if(run, left, left_flag), transposed_if(run, right, right_flag)
         return by_rows(run, "%*%", factors)[0]
-    factors = turned_if(run, right, not right_flag), turned_if(run, left, not left_flag)
-    return run.turned(by_rows(run, "%*%", factors)[0])
+    factors = transposed_if(run, right, not right_flag), transposed_if(run, left, not left_flag)
+    return run.transposed(by_rows(run, "%*%", factors)[0])
 
 
 def _variance(run: Runner, mean: str, total: str, matrix: Any) -> Any:
@@ -122,7 +122,7 @@ def _unchanged(run: Runner, matrix: Any, *_: Any) -> Any:
 
 
 _FROM_EITHER_SIDE: dict[str, Callable[..., Any]] = {
-    "t": lambda run, matrix: run.turned(matrix),
+    "t": lambda run, matrix: run.transposed(matrix),
     "<index>": indexed,
     "<cell>": element,
     "<slice>": sliced,

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from foretell.backends.federated.ways import (
+from foretell.backends.federated.site_steps import (
     NoFormError,
-    Way,
+    SiteStep,
     lead_among,
     partition_along,
-    way_for,
+    site_step_for,
 )
 from foretell.backends.federated.work import Work, role_of
 from foretell.ir.info import Info
@@ -28,11 +28,11 @@ class Runner(Protocol):
     def here(self, name: str, *operands: Any) -> Any:
         """Runs an operator in this process, on operands that are not federated."""
 
-    def turned(self, matrix: Any) -> Any: ...
+    def transposed(self, matrix: Any) -> Any: ...
 
     def collected(self, matrix: Any) -> Any: ...
 
-    def mapped(self, way: Way, operands: Sequence[Any]) -> list[Any]: ...
+    def mapped(self, site_step: SiteStep, operands: Sequence[Any]) -> list[Any]: ...
 
     def regrouped(self, info: Info, pieces: Sequence[tuple[Any, int]]) -> Any:
         """A matrix made of other matrices' pieces, each given as a matrix and a position."""
@@ -56,12 +56,12 @@ def by_rows(run: Runner, work: Work, operands: Sequence[Any]) -> list[Any]:
         run.collected(x) if info.spread and not (is_split and info.spread.lies_like(spread)) else x
         for x, info, is_split in zip(operands, infos, partition.split, strict=True)
     ]
-    infos = [general(work, run.info(x)) for x in given]
+    infos = [generalized(work, run.info(x)) for x in given]
     # To the cache, CPlans that differ in the sign of a zero are the same.
-    return run.mapped(way_for(work, tuple(infos), partition)._replace(work=work), given)
+    return run.mapped(site_step_for(work, tuple(infos), partition)._replace(work=work), given)
 
 
-def general(work: Work, operand: Info) -> Info:
+def generalized(work: Work, operand: Info) -> Info:
     """The info without a scalar's value, if that sets no size, so that iterations share caches."""
     is_idle = operand.is_scalar and (
         isinstance(work, CPlan) or isinstance(role_of(work), Elementwise)
@@ -69,5 +69,5 @@ def general(work: Work, operand: Info) -> Info:
     return operand._replace(value=None) if is_idle else operand
 
 
-def turned_if(run: Runner, operand: Any, condition: bool = True) -> Any:
-    return run.turned(operand) if condition and run.info(operand).is_matrix else operand
+def transposed_if(run: Runner, operand: Any, condition: bool = True) -> Any:
+    return run.transposed(operand) if condition and run.info(operand).is_matrix else operand

@@ -9,8 +9,13 @@ from typing import Any, NamedTuple
 from foretell import catalog
 from foretell.backends.federated import routes, wire
 from foretell.backends.federated.privacy import PrivacyError
+from foretell.backends.federated.site_steps import (
+    NoFormError,
+    SiteStep,
+    require_collectable,
+    run_step,
+)
 from foretell.backends.federated.traffic import Meter
-from foretell.backends.federated.ways import NoFormError, Way, require_collectable, run_step
 from foretell.backends.federated.work import Work
 from foretell.errors import ScriptError
 from foretell.ir.info import ElementType, Info, matrix_info
@@ -49,8 +54,8 @@ class Simulation:
     def here(self, name: str, *operands: Any) -> Info:
         return catalog.operator(name).infer([self.info(x) for x in operands])
 
-    def turned(self, matrix: Info) -> Info:
-        return turned_info(matrix)
+    def transposed(self, matrix: Info) -> Info:
+        return transposed_info(matrix)
 
     def regrouped(self, info: Info, pieces: Sequence[tuple[Any, int]]) -> Info:
         return info
@@ -59,24 +64,24 @@ class Simulation:
         if matrix.spread is None:
             return matrix
         require_collectable(matrix)
-        stored = turned_info(matrix) if matrix.spread.by_columns else matrix
+        stored = transposed_info(matrix) if matrix.spread.by_columns else matrix
         for share in matrix.spread.shares:
             self._ask(share, {"get": _SOME_NAME}, 0.0, [_rows_of(stored, share.size)])
         return matrix._replace(spread=None)
 
-    def mapped(self, way: Way, operands: Sequence[Any]) -> list[Info]:
-        pairs = list(zip(map(self.info, operands), way.partition.split, strict=True))
-        names = [_SOME_NAME if x.spread else None for x in way.results]
-        replies = [x for x in way.results if not x.spread]
-        for share in way.shares:
+    def mapped(self, site_step: SiteStep, operands: Sequence[Any]) -> list[Info]:
+        pairs = list(zip(map(self.info, operands), site_step.partition.split, strict=True))
+        names = [_SOME_NAME if x.spread else None for x in site_step.results]
+        replies = [x for x in site_step.results if not x.spread]
+        for share in site_step.shares:
             sent = [_rows_of(x, share.size) if y and not x.spread else x for x, y in pairs]
-            step = run_step(way.work, [*map(_entry, sent)], names, strict=False)
+            step = run_step(site_step.work, [*map(_entry, sent)], names, strict=False)
             elements = sum(x.bytes for x in sent if not (x.spread or x.uniform))
             elements += (len(names) - len(replies)) * _size_of({"drop": _SOME_NAME})
             self._ask(share, step, elements, replies)
-        sizes = [x.size for x in way.shares]
+        sizes = [x.size for x in site_step.shares]
         self.largest_share = max(self.largest_share, max(sizes) / sum(sizes))
-        return list(way.results)
+        return list(site_step.results)
 
     def _ask(self, share: Share, step: wire.Json, more: float, replies: Sequence[Info]) -> None:
         sent = _size_of(step) + more
@@ -136,8 +141,8 @@ def opening(matrix: Info) -> tuple[Traffic, ...]:
     return meter.totals
 
 
-def turned_info(matrix: Info) -> Info:
-    return TRANSPOSE.rule(matrix)._replace(spread=matrix.spread and matrix.spread.turned())
+def transposed_info(matrix: Info) -> Info:
+    return TRANSPOSE.rule(matrix)._replace(spread=matrix.spread and matrix.spread.transposed())
 
 
 def _rows_of(matrix: Info, rows: int) -> Info:

@@ -7,11 +7,11 @@ from itertools import accumulate
 from typing import Any
 
 from foretell import catalog
-from foretell.backends.federated.privacy import Held, PrivacyError, labels_of
-from foretell.backends.federated.runner import Runner, by_rows, spread_of, turned_if
-from foretell.backends.federated.ways import (
+from foretell.backends.federated.privacy import PrivacyError, SiteOperand, labels_of
+from foretell.backends.federated.runner import Runner, by_rows, spread_of, transposed_if
+from foretell.backends.federated.site_steps import (
     NoFormError,
-    Way,
+    SiteStep,
 )
 from foretell.ir.info import INTEGER, NOTHING, Info, constant, matrix_info
 from foretell.ir.sizes import Size
@@ -37,7 +37,7 @@ def indexed(run: Runner, matrix: Any, *ranges: Any) -> Any:
     )
     catalog.operator("<index>").infer([run.info(x) for x in (matrix, *ranges)])
     if spread.by_columns:
-        matrix, ranges = run.turned(matrix), (*ranges[2:], *ranges[:2])
+        matrix, ranges = run.transposed(matrix), (*ranges[2:], *ranges[:2])
     first, last = (run.info(x) for x in ranges[:2])
     if not first.is_absent:
         last = first if last.is_absent else last
@@ -47,7 +47,7 @@ def indexed(run: Runner, matrix: Any, *ranges: Any) -> Any:
             matrix = _rows(run, matrix, int(first.value) - 1, int(last.value))
     if not run.info(ranges[2]).is_absent:
         (matrix,) = by_rows(run, "<index>", [matrix, None, None, *ranges[2:]])
-    return turned_if(run, matrix, spread.by_columns)
+    return transposed_if(run, matrix, spread.by_columns)
 
 
 def _some_rows(run: Runner, matrix: Any, by_columns: bool, is_one: bool) -> Any:
@@ -82,14 +82,14 @@ def _rows(run: Runner, matrix: Any, start: int, stop: int) -> Any:
 
 def _cut(run: Runner, part: Any, share: Share, low: int, high: int) -> Any:
     info = run.info(part)
-    ranges = [Held(x) for x in (constant(low + 1), constant(high), NOTHING, NOTHING)]
+    ranges = [SiteOperand(x) for x in (constant(low + 1), constant(high), NOTHING, NOTHING)]
     try:
-        (label,) = labels_of("<index>", [Held(info, share.label), *ranges])
+        (label,) = labels_of("<index>", [SiteOperand(info, share.label), *ranges])
     except PrivacyError as error:
         raise error.at(share.site) from None
     result = _piece_info(info, Share(share.site, high - low, label))
-    way = Way("<index>", Partition((True, *[False] * 4)), (share,), (result,))
-    return run.mapped(way, [part, low + 1, high, None, None])[0]
+    site_step = SiteStep("<index>", Partition((True, *[False] * 4)), (share,), (result,))
+    return run.mapped(site_step, [part, low + 1, high, None, None])[0]
 
 
 def _piece_info(whole: Info, share: Share) -> Info:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from foretell import catalog
-from foretell.backends.federated.runner import general
+from foretell.backends.federated.runner import generalized
 from foretell.backends.federated.simulation import Outcome, simulated
 from foretell.backends.federated.work import Work
 from foretell.ir.hops import Hop
@@ -43,7 +43,7 @@ def may_fuse(cplan: CPlan, operands: Sequence[Hop], outputs: Sequence[Hop]) -> b
 
 
 def _outcome(work: Work, operands: Sequence[Hop], expected: Info | None) -> Outcome:
-    return simulated(work, tuple(general(work, x.info) for x in operands), expected)
+    return simulated(work, tuple(generalized(work, x.info) for x in operands), expected)
 
 
 def _are_alike(first: Spread | None, second: Spread | None) -> bool:

@@ -161,7 +161,7 @@ class BlockPlatform:
         """The price of the deferred transposes that the step reads by rows. Each is shuffled
         once."""
         step, flow, operation, _ = request
-        for at in strategy.across(operation):
+        for at in strategy.shuffled_to_rows(operation):
             value, info = step.operands[at], operation.operands[at]
             if value is not None and in_blocks[at]:
                 share = min(1.0, flow.made[value] / step.runs)

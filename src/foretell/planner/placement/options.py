@@ -52,7 +52,7 @@ class Options:
         self.step = step
         self._platforms = platforms
         transposed = tuple(at for at, x in enumerate(step.operands) if x in flow.transposed)
-        operation = operation_for(step.instruction)._replace(turned=transposed)
+        operation = operation_for(step.instruction)._replace(deferred_transposes=transposed)
         estimate = instruction_estimate(platforms.machine, step.instruction)
         self._request = StepToPlace(step, flow, operation, estimate)
         self._known: dict[Homes, list[Option]] = {}

@@ -150,7 +150,7 @@ class BlockPricing:
             passes = math.ceil(strategy.passes)
             price = price.plus(self._tasks(blocks * passes, min(passes, 2)))
         if strategy.shuffled:
-            transposed = strategy.turning(operation)
+            transposed = strategy.shuffled_to_columns(operation)
             replicated = strategy.shuffled - sum(x.bytes for x in transposed)
             price = price.plus(
                 self._exchanging(replicated, blocks), *map(self.transposing, transposed)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from foretell.errors import ResourceError
 
 if TYPE_CHECKING:
-    from foretell.backends.blocks.dask.link import Survey
+    from foretell.backends.blocks.dask.link import ClusterResources
     from foretell.backends.blocks.dask.store import DaskStore
     from foretell.blocked.store import Capacity
     from foretell.ops.operator import Context
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from foretell.settings import Settings
 
 
-def survey(settings: Settings) -> Survey:
+def survey(settings: Settings) -> ClusterResources:
     """The workers, threads and memory of the running cluster that the settings name."""
     _require_dask()
     from foretell.backends.blocks.dask.connection import link_for

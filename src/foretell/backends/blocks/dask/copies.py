@@ -35,7 +35,7 @@ class Copies:
             return None
         blocks: dict[Any, Any] = {x: self._blocks.get(x) for x in handles}
         missing = [handles[name] for name, block in blocks.items() if block is None]
-        wanted = [Call(one_result, Stored(x, slice(None))).weighing(x.bytes) for x in missing]
+        wanted = [Call(one_result, Stored(x, slice(None))).with_sizes(x.bytes) for x in missing]
         for handle, block in zip(missing, gather(wanted), strict=True):
             blocks[_name(handle)] = block
             self._add(handle, block)

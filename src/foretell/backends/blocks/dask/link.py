@@ -22,7 +22,7 @@ _LOST = (OSError, asyncio.CancelledError, concurrent.futures.CancelledError)
 _T = TypeVar("_T")
 
 
-class Survey(NamedTuple):
+class ClusterResources(NamedTuple):
     workers: int
     threads: int
     memory: float
@@ -145,9 +145,9 @@ class Link:
                 ) from None
         return [x[1:] for x in answers.values()]
 
-    def survey(self) -> Survey:
+    def survey(self) -> ClusterResources:
         workers = self.check_workers()
         hosts = [host for *_, host in workers]
         memory = min(limit or whole / hosts.count(host) for _, limit, whole, host in workers)
         is_here = set(hosts) == {socket.gethostname()}
-        return Survey(len(workers), min(x[0] for x in workers), memory, is_here)
+        return ClusterResources(len(workers), min(x[0] for x in workers), memory, is_here)

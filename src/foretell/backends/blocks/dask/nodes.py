@@ -64,14 +64,14 @@ def _options(credentials: dict[str, str], folder: str) -> dict[str, Any]:
     return {"host": _HOST, "protocol": "tls", "security": security, "local_directory": folder}
 
 
-class _Crew:
+class _WorkerProcesses:
     def __init__(self, count: int, threads: str, memory: str) -> None:
         self.folder = tempfile.mkdtemp(prefix="foretell-")
         self._arguments = ["worker", threads, memory, self.folder]
         self._lock = threading.Lock()
-        self.workers = [self._hired() for _ in range(count)]
+        self.workers = [self._launched() for _ in range(count)]
 
-    def _hired(self) -> subprocess.Popen[bytes]:
+    def _launched(self) -> subprocess.Popen[bytes]:
         command = [sys.executable, "-P", "-m", __spec__.name, *self._arguments]
         return subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0
@@ -85,7 +85,7 @@ class _Crew:
         with self._lock:
             for at, worker in enumerate(self.workers):
                 if worker.poll() is not None:
-                    self.workers[at] = self._hired()
+                    self.workers[at] = self._launched()
                     _tell(self.workers[at], invitation)
 
     def end(self) -> NoReturn:
@@ -111,8 +111,8 @@ def _when_input_ends(action: Any) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-async def _schedule(crew: _Crew) -> None:
-    _configure(crew.folder)
+async def _schedule(processes: _WorkerProcesses) -> None:
+    _configure(processes.folder)
     from distributed import Scheduler, Security
 
     class PrivateScheduler(_WithoutHttp, Scheduler):  # type: ignore[misc]
@@ -120,12 +120,14 @@ async def _schedule(crew: _Crew) -> None:
 
     temporary = Security.temporary()
     credentials = {name: getattr(temporary, name) for name in _CREDENTIALS}
-    scheduler: Any = PrivateScheduler(port=0, dashboard=False, **_options(credentials, crew.folder))
+    scheduler: Any = PrivateScheduler(
+        port=0, dashboard=False, **_options(credentials, processes.folder)
+    )
     await scheduler
     invitation = json.dumps({"address": scheduler.address, "credentials": credentials})
-    crew.direct(invitation)
-    while len(scheduler.running) < len(crew.workers):
-        if any(x.poll() is not None for x in crew.workers):
+    processes.direct(invitation)
+    while len(scheduler.running) < len(processes.workers):
+        if any(x.poll() is not None for x in processes.workers):
             raise OSError("a worker ended as it started")
         await asyncio.sleep(_POLLING_SECONDS)
     gc.freeze()
@@ -134,7 +136,7 @@ async def _schedule(crew: _Crew) -> None:
         for stream in (*scheduler.stream_comms.values(), *scheduler.client_comms.values()):
             stream.interval = _BATCHING_SECONDS
         await asyncio.sleep(_WATCHING_SECONDS)
-        crew.replace_the_dead(invitation)
+        processes.replace_the_dead(invitation)
 
 
 async def _work(threads: str, memory: str, folder: str) -> None:
@@ -167,17 +169,17 @@ def main(role: str, *arguments: str) -> None:
     if role == "worker":
         asyncio.run(_work(*arguments))
         return
-    crew = None
+    processes = None
     try:
-        crew = _Crew(int(arguments[0]), *arguments[1:])
-        signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=crew.end).start())
-        _when_input_ends(crew.end)
-        asyncio.run(_schedule(crew))
+        processes = _WorkerProcesses(int(arguments[0]), *arguments[1:])
+        signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=processes.end).start())
+        _when_input_ends(processes.end)
+        asyncio.run(_schedule(processes))
     except Exception as error:
         print(json.dumps({"error": str(error.__cause__ or error)}), flush=True)
     finally:
-        if crew is not None:
-            crew.end()
+        if processes is not None:
+            processes.end()
 
 
 if __name__ == "__main__":

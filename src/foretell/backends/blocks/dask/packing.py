@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from foretell.backends.blocks.dask.holding import size_of
+from foretell.backends.blocks.dask.block_cache import size_of
 from foretell.backends.blocks.strategies.by_partition import BlockOperation
 from foretell.blocked.thunks import Shared, Slice, Thunk, to_send
 from foretell.ops.values import Matrix, holds_elements, is_frame

@@ -20,7 +20,7 @@ from foretell.backends.blocks.dask.copies import Copies
 from foretell.backends.blocks.dask.entry import software
 from foretell.backends.blocks.dask.link import Link
 from foretell.backends.blocks.dask.packing import Handle, Packer, parcel
-from foretell.backends.blocks.dask.tasks import DenseOutcome, Orders, Outcome, reports, usable
+from foretell.backends.blocks.dask.tasks import DenseOutcome, Outcome, RunOptions, reports, usable
 from foretell.blocked.store import GATHER, KEEP, LIGHT_BYTES, Capacity, Piece
 from foretell.blocked.thunks import Call, Shaped, Thunk
 from foretell.ops.operator import Context
@@ -75,12 +75,12 @@ class _Graph:
             self.nodes[key] = DataNode(key, parcel(part))
         return self.sent[which]
 
-    def tree(self, orders: bytes, level: Sequence[Key]) -> Key:
+    def tree(self, options: bytes, level: Sequence[Key]) -> Key:
         while len(level) > 1:
             count = -(-len(level) // _PARTS_IN_A_TOTAL)
             size = len(level)
             groups = [level[size * x // count : size * (x + 1) // count] for x in range(count)]
-            level = [self.add("combined", orders, needs=x) for x in groups]
+            level = [self.add("combined", options, needs=x) for x in groups]
         return level[0]
 
 
@@ -139,9 +139,9 @@ class DaskStore:
         if (inputs := self._current_inputs()) is not self._inputs:
             self._inputs, self._sent_inputs = inputs, {}
         graph = _Graph(self._sent_inputs, len(bundles) <= _ROUNDS_UNQUEUED * self.capacity.slots)
-        orders = pickle.dumps(Orders(graph.name, self._settings, outputs, self._room))
+        options = pickle.dumps(RunOptions(graph.name, self._settings, outputs, self._room))
         packed = map(Packer(graph.send).packed, bundles)
-        blocks = [graph.add("block", orders, at, x, needs=y) for at, (x, y) in enumerate(packed)]
+        blocks = [graph.add("block", options, at, x, needs=y) for at, (x, y) in enumerate(packed)]
 
         def only(*wanted: bool) -> list[Key]:
             if all(wanted) or not any(wanted):
@@ -150,7 +150,7 @@ class DaskStore:
 
         parts = only(*[x not in (KEEP, GATHER) for x in outputs])
         gathered = only(*[x == GATHER for x in outputs])
-        fetched = [*gathered, graph.tree(orders, parts)] if parts else gathered
+        fetched = [*gathered, graph.tree(options, parts)] if parts else gathered
         kept = blocks if KEEP in outputs else []
 
         futures = self._submitted(graph, [*kept, *fetched])

@@ -16,7 +16,7 @@ from distributed import get_worker
 from threadpoolctl import ThreadpoolController
 
 from foretell import catalog
-from foretell.backends.blocks.dask.holding import Kept, size_of
+from foretell.backends.blocks.dask.block_cache import CachedBlock, size_of
 from foretell.backends.blocks.dask.packing import Unpacker
 from foretell.blocked.store import GATHER, KEEP
 from foretell.blocked.thunks import compact, evaluate, to_send
@@ -41,7 +41,7 @@ _failures: dict[str, tuple[int, Exception]] = {}
 """For each run, its first task that failed on this worker. Later ones need not be computed."""
 
 
-class Orders(NamedTuple):
+class RunOptions(NamedTuple):
     """What the tasks of one run have in common."""
 
     run: str
@@ -72,7 +72,9 @@ class Outcome:
         """Dask asks on the task's thread for the cost of moving it, and on another whether to spill
         it. A block on disk counts for the first, but not for the second."""
         to_move = threading.get_ident() == self._maker
-        kept = (x.size if to_move else x.resident_bytes for x in self.values if type(x) is Kept)
+        kept = (
+            x.size if to_move else x.resident_bytes for x in self.values if type(x) is CachedBlock
+        )
         return sum(kept) + sum(size_of(x) for x in self.values if holds_elements(x))
 
 
@@ -140,44 +142,44 @@ def _fetch(handle: tuple[Outcome, int], rows: slice) -> Matrix:
     return kept.rows(rows)
 
 
-def block(packed_orders: bytes, number: int, payload: bytes, *needs: Any) -> Outcome:
-    orders: Orders = pickle.loads(packed_orders)
-    first, error = _failures.get(orders.run, (number, None))
+def block(packed_options: bytes, number: int, payload: bytes, *needs: Any) -> Outcome:
+    options: RunOptions = pickle.loads(packed_options)
+    first, error = _failures.get(options.run, (number, None))
     if first < number:
         return Outcome((), error=error)
 
     def work() -> list[Any]:
         _limit_blas()
-        context, values = _context(orders.settings), list[Any]()
+        context, values = _context(options.settings), list[Any]()
         for thunk in Unpacker(payload, needs, context).load():
-            _add(evaluate(thunk, context, _fetch), values, orders)
+            _add(evaluate(thunk, context, _fetch), values, options)
         return values
 
     outcome = _attempt(work)
     if outcome.error is not None:
         if len(_failures) >= _FAILED_RUNS_REMEMBERED:
             _failures.clear()
-        _failures[orders.run] = number, outcome.error
-    elif list(orders.outputs) == [KEEP] and not outcome.warnings:
+        _failures[options.run] = number, outcome.error
+    elif list(options.outputs) == [KEEP] and not outcome.warnings:
         are_dense = all(x.piece.is_dense for x in outcome.values)
         return DenseOutcome(outcome.values) if are_dense else outcome
     return outcome
 
 
-def _add(results: Sequence[Value], values: list[Any], orders: Orders) -> None:
+def _add(results: Sequence[Value], values: list[Any], options: RunOptions) -> None:
     is_first = not values
-    for at, (result, output) in enumerate(zip(map(compact, results), orders.outputs, strict=True)):
+    for at, (result, output) in enumerate(zip(map(compact, results), options.outputs, strict=True)):
         if output == KEEP:
-            values.append(Kept(result, orders.room))
+            values.append(CachedBlock(result, options.room))
         elif output == GATHER or is_first:
             values.append(to_send(result))
         else:
-            values[at] = _combiner(output, orders)(values[at], result)
+            values[at] = _combiner(output, options)(values[at], result)
             values.append(None)
 
 
-def _combiner(output: str, orders: Orders) -> Kernel:
-    return catalog.operator(output).bind(_context(orders.settings))
+def _combiner(output: str, options: RunOptions) -> Kernel:
+    return catalog.operator(output).bind(_context(options.settings))
 
 
 def picked(wanted: Sequence[bool], outcome: Outcome) -> Outcome:
@@ -186,13 +188,13 @@ def picked(wanted: Sequence[bool], outcome: Outcome) -> Outcome:
     return Outcome(values, outcome.warnings, outcome.error)
 
 
-def combined(packed_orders: bytes, *parts: Outcome) -> Outcome:
-    orders: Orders = pickle.loads(packed_orders)
+def combined(packed_options: bytes, *parts: Outcome) -> Outcome:
+    options: RunOptions = pickle.loads(packed_options)
 
     def total(position: int, output: str) -> Value:
         if output in (KEEP, GATHER):
             return None
-        combine = _combiner(output, orders)
+        combine = _combiner(output, options)
         value = usable(parts[0].values[position])
         for part in parts[1:]:
             value = combine(value, usable(part.values[position]))
@@ -201,7 +203,7 @@ def combined(packed_orders: bytes, *parts: Outcome) -> Outcome:
     error = next((x.error for x in parts if x.error), None)
     outcome = Outcome((), error=error)
     if error is None:
-        outcome = _attempt(lambda: [total(*x) for x in enumerate(orders.outputs)])
+        outcome = _attempt(lambda: [total(*x) for x in enumerate(options.outputs)])
     outcome.warnings = list(dict.fromkeys(y for x in (*parts, outcome) for y in x.warnings))
     return outcome
 
@@ -219,7 +221,7 @@ def reports(keys: Sequence[Any], dask_worker: Any) -> dict[Any, Outcome]:
     """For the outcomes on this worker: the Piece of each stored block, without a handle."""
 
     def report(outcome: Outcome) -> Outcome:
-        sizes = [x.piece if type(x) is Kept else None for x in outcome.values]
+        sizes = [x.piece if type(x) is CachedBlock else None for x in outcome.values]
         failed = (x for x in outcome.values if isinstance(x, Exception))
         return Outcome(sizes, outcome.warnings, outcome.error or next(failed, None))
 

@@ -167,7 +167,7 @@ def _is_safe(operation: Operation, partition: Partition) -> bool:
     )
 
 
-def totalling(operation: Operation) -> Partition | None:
+def reduction_partition(operation: Operation) -> Partition | None:
     """The operation's partition, if all its results are reductions and it may run early."""
     if _across(operation):
         return None
@@ -178,8 +178,8 @@ def totalling(operation: Operation) -> Partition | None:
 
 
 def totals_bytes(operation: Operation) -> float:
-    """The size of a reduction's results, as if dense. Infinite if `totalling` gives None."""
-    if totalling(operation) is None:
+    """The results' size, as if dense. Infinite if it has no `reduction_partition`."""
+    if reduction_partition(operation) is None:
         return math.inf
     return sum(
         x.elements * max(x.element_bytes, ELEMENT_BYTES)
@@ -230,7 +230,7 @@ def mapped(
     widest = max(row_bytes(x) * (y == KEEP) for x, y in zip(results, outputs, strict=True))
     totals = totals_bytes(job.operation)
     tasks = [
-        task(step.results, x.start, x.stop).weighing(weight(x, sources, widest), totals)
+        task(step.results, x.start, x.stop).with_sizes(weight(x, sources, widest), totals)
         for x in ranges_for(sources, widest)
     ]
     made = job.store.run(tasks, outputs)

@@ -57,7 +57,7 @@ def _carries(
     """The carry into each block, and the one out of the last."""
     carries = [carry]
     if regroups:
-        tasks = [Call(_last, scan, None, x).weighing(x.weight) for x in blocks]
+        tasks = [Call(_last, scan, None, x).with_sizes(x.weight) for x in blocks]
         for total in run_each(store, tasks, GATHER):
             carries.append(_last(scan, carries[-1], total))
     else:
@@ -75,7 +75,7 @@ def _scanned(job: Job, matrix: Blocked, scan: _Scan, regroups: bool) -> list[Val
     for first in range(0, len(blocks), wave):
         own = blocks[first : first + wave]
         *carries, carry = _carries(store, scan, regroups, carry, own)
-        tasks = [Call(scan, x, y).weighing(y.weight) for x, y in zip(carries, own, strict=True)]
+        tasks = [Call(scan, x, y).with_sizes(y.weight) for x, y in zip(carries, own, strict=True)]
         pieces += run_each(store, tasks, KEEP)
     return [of_pieces(store, pieces)]
 

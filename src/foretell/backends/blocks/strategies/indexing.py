@@ -64,7 +64,7 @@ def select(operation: Operation) -> Iterator[Strategy]:
     def from_source(_: Job, source: Blocked, *ranges: Value) -> list[Value]:
         return [selected(source, *ranges[2:], *ranges[:2])]
 
-    if 0 in operation.turned:
+    if 0 in operation.deferred_transposes:
         split, share = (True, *_RANGES), result.max_cols / matrix.max_cols
         yield Strategy(
             "by-columns", split, (True,), from_source, True, passes=share, by_columns=(0, 5)

@@ -32,7 +32,7 @@ def _same(_: Job, matrix: Blocked, *__: Value) -> list[Value]:
 @offers("t")
 def transpose(operation: Operation) -> Iterator[Strategy]:
     plain = Strategy("", (True,), (True,), _same, defers=True, is_cheap=True)
-    yield plain._replace(by_columns=(0,) if operation.turned else (1,), work=0)
+    yield plain._replace(by_columns=(0,) if operation.deferred_transposes else (1,), work=0)
 
 
 def is_deferred(operation: Operation) -> bool:
@@ -66,7 +66,7 @@ def transpose_array(operation: Operation) -> Iterator[Strategy]:
         return [_within_rows(turned, [[order[0], 0, *rest].index(at) for at in order])]
 
     if is_deferred(operation):
-        by_columns = (0,) if operation.turned else (2,)
+        by_columns = (0,) if operation.deferred_transposes else (2,)
         yield Strategy("", (True, False), (True,), _same, True, 0, True, by_columns=by_columns)
     elif order and order[0]:
         yield Strategy("", (True, False), (True,), run, True, shuffled=operation.operands[0].bytes)
@@ -92,7 +92,7 @@ def identity(operation: Operation) -> Iterator[Strategy]:
     first, *others = operation.operands
     if first.is_matrix:
         split, both = (True, *[False] * len(others)), (0, len(operation.operands))
-        by_columns = both if 0 in operation.turned else ()
+        by_columns = both if 0 in operation.deferred_transposes else ()
         yield Strategy("", split, (True,), _same, True, 0, is_cheap=True, by_columns=by_columns)
 
 
@@ -118,7 +118,7 @@ def _run_as(mirror: Operation, strategy: Strategy, job: Job, *operands: Value) -
 @offers(ANY_OPERATOR)
 @offers(ANY_OPERATOR, on=Kind.ARRAY)
 def mirrored(operation: Operation) -> Iterator[Strategy]:
-    if not operation.turned or operation.cplan is not None:
+    if not operation.deferred_transposes or operation.cplan is not None:
         return
     operator = catalog.operator(operation.opcode)
     opcode = operator.name if _goes_by_elements(operation) else operator.mirror

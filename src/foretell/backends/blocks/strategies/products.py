@@ -140,7 +140,7 @@ def multiply(operation: Operation) -> Iterator[Strategy]:
 @offers("<gram>")
 def gram(operation: Operation) -> Iterator[Strategy]:
     """Strategies besides that of the partition rule. `rmm` and `tsmm-bands` ignore the symmetry."""
-    if operation.turned:
+    if operation.deferred_transposes:
 
         def run(job: Job, columns: Blocked) -> list[Value]:
             return _tiled(job, columns, columns)

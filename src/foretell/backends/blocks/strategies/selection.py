@@ -87,7 +87,7 @@ def _shown(value: Value, style: TextStyle) -> Value:
     if not isinstance(value, Blocked):
         return value
     if value.info.is_frame:
-        return frame_text(value.top(max(1, style.rows)), value.shape[0], style)
+        return frame_text(value.head(max(1, style.rows)), value.shape[0], style)
     return _corner(value, style.rows, style.cols)
 
 

@@ -6,7 +6,11 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
-from foretell.backends.blocks.strategies.by_partition import BlockOperation, totalling, totals_bytes
+from foretell.backends.blocks.strategies.by_partition import (
+    BlockOperation,
+    reduction_partition,
+    totals_bytes,
+)
 from foretell.backends.blocks.strategies.strategy import Operation, Strategy
 from foretell.blocked.matrix import Blocked, ranges_for, weight
 from foretell.blocked.store import Capacity, Store
@@ -23,7 +27,7 @@ Member = tuple[Operation, Sequence[Value]]
 
 def partition_to_share(operation: Operation) -> Partition | None:
     """The operation's partition, if it only reduces, in one pass over rows, and cannot fail."""
-    return None if operation.turned else totalling(operation)
+    return None if operation.deferred_transposes else reduction_partition(operation)
 
 
 def fit_together(operations: Sequence[Operation], capacity: Capacity) -> bool:
@@ -64,7 +68,7 @@ def run_together(store: Store, members: Sequence[Member]) -> list[list[Value]]:
     def task(rows: range) -> Call:
         own = [x.rows(rows.start, rows.stop) for x in matrices]
         call = Call(_totals, *common, rows, *own, *wholes[::-1])
-        return call.weighing(weight(rows, matrices), given_bytes)
+        return call.with_sizes(weight(rows, matrices), given_bytes)
 
     totals = iter(store.run([task(x) for x in ranges_for(matrices)], outputs))
     return [list(islice(totals, len(operation.results))) for operation, _ in members]

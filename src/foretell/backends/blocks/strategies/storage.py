@@ -25,4 +25,6 @@ def keeping(operation: Operation) -> Iterator[Strategy]:
     def run(_: Job, matrix: Blocked) -> list[Blocked]:
         return [checkpointed(matrix)]
 
-    yield Strategy("", (True,), (True,), run, work=0, by_columns=(0, 1) * bool(operation.turned))
+    yield Strategy(
+        "", (True,), (True,), run, work=0, by_columns=(0, 1) * bool(operation.deferred_transposes)
+    )

@@ -20,7 +20,7 @@ from foretell.support.lazy import load_modules
 _FAMILIES = (
     *("by_partition", "cumulative", "files", "frames", "grouping", "indexing", "mirrors"),
     *("moments", "products", "reorg", "running_products", "selection", "storage", "transforms"),
-    *("array_indexing", "array_products", "array_totals"),
+    *("array_indexing", "array_products", "array_reductions"),
 )
 _SHARE_FOR_WHOLE_VALUES = 0.5
 _COPIES_OF_A_TOTAL = 3
@@ -35,7 +35,7 @@ class Operation(NamedTuple):
     operands: Sequence[Info]
     results: Sequence[Info]
     cplan: KernelPlan | None = None
-    turned: tuple[int, ...] = ()
+    deferred_transposes: tuple[int, ...] = ()
     """The operands that are deferred transposes, and so are stored in blocks of columns."""
 
     @property
@@ -84,20 +84,22 @@ class Strategy(NamedTuple):
         """This strategy, with its passes and shuffled bytes worked out for a store and operands."""
         repeats = max(1, math.ceil(self.repeated_for / capacity.block_bytes))
         replicated = self.repeated_for * min(repeats, capacity.slots)
-        shuffled = self.shuffled + sum(x.bytes for x in self.turning(operation)) + replicated
+        shuffled = (
+            self.shuffled + sum(x.bytes for x in self.shuffled_to_columns(operation)) + replicated
+        )
         return self._replace(passes=self.passes * repeats, shuffled=shuffled, repeated_for=0.0)
 
-    def turning(self, operation: Operation) -> list[Info]:
+    def shuffled_to_columns(self, operation: Operation) -> list[Info]:
         """The operands that are stored by rows, but that it reads by columns."""
         return [
             x
             for at, x in enumerate(operation.operands)
-            if self.split[at] and at in self.by_columns and at not in operation.turned
+            if self.split[at] and at in self.by_columns and at not in operation.deferred_transposes
         ]
 
-    def across(self, operation: Operation) -> list[int]:
+    def shuffled_to_rows(self, operation: Operation) -> list[int]:
         """The positions of the operands that are stored by columns, but that it reads by rows."""
-        turned = () if self.reads_either_way else operation.turned
+        turned = () if self.reads_either_way else operation.deferred_transposes
         return [at for at in turned if self.split[at] and at not in self.by_columns]
 
     def fits(self, operation: Operation, capacity: Capacity) -> bool:
@@ -105,7 +107,7 @@ class Strategy(NamedTuple):
         values, widest = (*operation.operands, *operation.results), 0.0
         for at, in_blocks in enumerate((*self.split, *self.stacked)):
             # A shuffle holds both rows and columns: the operand as stored, and as it is read.
-            by_columns = {at in operation.turned} if at < len(self.split) else set()
+            by_columns = {at in operation.deferred_transposes} if at < len(self.split) else set()
             if not self.reads_either_way:
                 by_columns.add(at in self.by_columns)
             lines = [_lines(values[at], x) for x in by_columns if in_blocks]

@@ -19,7 +19,7 @@ _FEWEST_COARSE_RANGES = 4
 
 def rows_of(matrix: Blocked, rows: range) -> Call:
     """A thunk for contiguous rows, which any kernel can read."""
-    return Call(compact, matrix.rows(rows.start, rows.stop)).weighing(weight(rows, [matrix]))
+    return Call(compact, matrix.rows(rows.start, rows.stop)).with_sizes(weight(rows, [matrix]))
 
 
 def rearranged(
@@ -55,7 +55,7 @@ def block_calls(function: Callable[..., Value], *operands: Any, widest: float = 
 
     def call(rows: range) -> Call:
         own = [rows_of(x, rows) if isinstance(x, Blocked) else x for x in whole]
-        return Call(function, rows, *own).weighing(weight(rows, split, widest))
+        return Call(function, rows, *own).with_sizes(weight(rows, split, widest))
 
     return [call(x) for x in ranges_for(split, widest)]
 
@@ -64,7 +64,7 @@ def run_each(
     store: Store, calls: Sequence[Call], output: str, totals_bytes: float = math.inf
 ) -> Any:
     """Runs calls that have one result each. `output` is as for `Store.run`."""
-    tasks = [Call(one_result, x).weighing(x.weight, totals_bytes) for x in calls]
+    tasks = [Call(one_result, x).with_sizes(x.weight, totals_bytes) for x in calls]
     return store.run(tasks, [output])[0]
 
 

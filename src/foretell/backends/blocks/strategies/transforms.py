@@ -25,7 +25,7 @@ def _each_block(frame: Blocked, function: Callable[[Frame], Any]) -> Iterator[An
     """Yields `function` of each block, holding only a few results in this process at a time."""
     blocks, batch = [rows_of(frame, x) for x in frame.ranges()], frame.store.capacity.batch
     for start in range(0, len(blocks), batch):
-        calls = [Call(function, x).weighing(x.weight) for x in blocks[start : start + batch]]
+        calls = [Call(function, x).with_sizes(x.weight) for x in blocks[start : start + batch]]
         yield from run_each(frame.store, calls, GATHER)
 
 

@@ -37,7 +37,7 @@ def swapped(value: Value) -> Value:
     return ArrayValue(value.array.swapaxes(0, 1)) if is_array(value) else TRANSPOSE.kernel(value)
 
 
-def turned(store: Store, matrix: Blocked | Matrix) -> Blocked:
+def transposed_in(store: Store, matrix: Blocked | Matrix) -> Blocked:
     """The transpose as blocks of `store`. Nothing moves until it is read."""
     if isinstance(matrix, Blocked):
         return transposed(Blocked.of(store, matrix))
@@ -92,7 +92,7 @@ def _cut(edges: Sequence[int], *side_by_side: Matrix) -> tuple[Value, ...]:
 def _shuffled(source: Blocked, cuts: Sequence[int]) -> Blocked:
     store = source.store
     blocks = [rows_of(source, x) for x in source.ranges()]
-    bands = _round(store, [(cuts, [[Call(swapped, x).weighing(x.weight)] for x in blocks])])
+    bands = _round(store, [(cuts, [[Call(swapped, x).with_sizes(x.weight)] for x in blocks])])
     while any(len(x.cuts) > 2 or len(x.pieces) > 1 for x in bands):
         bands = _round(store, [(x.cuts, list(_groups(store, x.pieces))) for x in bands])
     return Blocked.of_pieces(store, [x.pieces[0] for x in bands])
@@ -119,11 +119,11 @@ def _round(store: Store, work: Sequence[tuple[Sequence[int], list[list[Call]]]])
 
 
 def _cutting(edges: Sequence[int], side_by_side: Sequence[Call]) -> Call:
-    return Call(_cut, edges, *side_by_side).weighing(sum(x.weight for x in side_by_side))
+    return Call(_cut, edges, *side_by_side).with_sizes(sum(x.weight for x in side_by_side))
 
 
 def _whole(piece: Piece) -> Call:
-    return Call(compact, Stored(piece.handle, slice(0, piece.shape[0]))).weighing(piece.bytes)
+    return Call(compact, Stored(piece.handle, slice(0, piece.shape[0]))).with_sizes(piece.bytes)
 
 
 def _apart(store: Store, outputs: list[list[Piece]]) -> list[list[Piece]]:

@@ -15,16 +15,16 @@ from foretell.backends.cpu.loops.arrays import (
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.conversions import index_as_array
 from foretell.backends.cpu.loops.elementwise import applied, broadcast, cast
-from foretell.backends.cpu.loops.folds import reduced, require_all, total
+from foretell.backends.cpu.loops.reductions import reduced, require_all, total
 from foretell.backends.cpu.loops.sharing import in_parts
 from foretell.backends.cpu.loops.sweeps import (
     address_of,
     buffer,
     copied,
-    folded,
     in_memory,
     note_touch,
     numbers_of,
+    reduced_last_axes,
     store,
     target_of,
 )
@@ -79,8 +79,10 @@ def _by_terms(code: LoopCode, left: Array, right: Array) -> Array:
     if terms.shape[last] == ONE:
         return reduced(code, terms, "add", [last])
     if all(extent == ONE for extent in terms.shape[:last]):  # so it stays in a register
-        return broadcast(code, folded(code, "add", terms.dtype, 0, terms), terms.shape[:last])
-    return folded(code, "add", terms.dtype, last, terms)
+        return broadcast(
+            code, reduced_last_axes(code, "add", terms.dtype, 0, terms), terms.shape[:last]
+        )
+    return reduced_last_axes(code, "add", terms.dtype, last, terms)
 
 
 def _in_tiles(code: LoopCode, left: Array, right: Array) -> Array:

@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from foretell.backends.cpu.loops import folds, matrices, updates
+from foretell.backends.cpu.loops import matrices, reductions, updates
 from foretell.backends.cpu.loops.arrays import Array, pinned
 from foretell.backends.cpu.loops.code import LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.core import Builder, Value
 from foretell.backends.cpu.loops.elementwise import applied
 from foretell.backends.cpu.loops.homes import Homes
-from foretell.backends.cpu.loops.overlap import disturbed
+from foretell.backends.cpu.loops.overlap import overlapping_loads
 from foretell.backends.cpu.loops.steps import Key, OperatorCall, Results, key_of
 from foretell.backends.cpu.loops.sweeps import copied
 from foretell.ir.info import EXACT_INTEGERS
@@ -119,7 +119,7 @@ class ArraySteps:
         if target.is_matrix:
             _require_small(write.part)
         for key, wanted in self._wanted().items():
-            if disturbed(code, write.part, wanted):
+            if overlapping_loads(code, write.part, wanted):
                 self._values[key] = copied(code, pinned(code, wanted))
         if not code.is_temporary(target.access.base):
             if code.writes < self._saves:
@@ -141,4 +141,4 @@ def _require_small(*values: object) -> None:
 
 def require_exact(code: LoopCode, matrix: Array) -> None:
     sizes = applied(code, "fabs", pinned(code, matrix))
-    folds.require_all(code, applied(code, "less", sizes, float(EXACT_INTEGERS)))
+    reductions.require_all(code, applied(code, "less", sizes, float(EXACT_INTEGERS)))

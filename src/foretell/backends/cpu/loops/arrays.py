@@ -144,7 +144,7 @@ def positions(shape: Shape, axis: int) -> Array:
 def viewed(
     code: LoopCode, array: Array, axes: Sequence[Axis], starts: Mapping[int, Index] | None = None
 ) -> Array:
-    """A view that begins at `starts`, by source axis. With no `axes`, it needs `settled`."""
+    """A view from `starts`, by source axis. With no `axes`, it needs `evaluated_if_0d`."""
 
     def moved(access: Access) -> Access:
         skipped = [code.multiply(x, access.strides[at]) for at, x in (starts or {}).items()]

@@ -26,7 +26,7 @@ from foretell.support.lazy import cached_property
 if TYPE_CHECKING:
     from foretell.backends.cpu.loops.homes import Homes
 
-FULL_TANK = 10_000_000
+INITIAL_FUEL = 10_000_000
 """The work between checks for signals, as `LoopCode.work` counts it."""
 _ELEMENTS = {"boolean": bool, "integer": int, "double": float}
 
@@ -49,7 +49,7 @@ class Border:
         self._root = root
         self.changed = changed_by(root)
         """The variables whose arrays may be overwritten."""
-        self.under_way: list[tuple[For | While, Sequence[Number]]] = []
+        self.open_loops: list[tuple[For | While, Sequence[Number]]] = []
         """The enclosing loops, each with its iteration number and any range."""
         self.iteration_work = 0.0
         """The work of one iteration of the root loop, as `LoopCode.work` counts it."""
@@ -130,7 +130,7 @@ class Border:
         names = sorted(self.changed) if self.resumes or block is None else []
         forms = {x: form for x in names if (form := form_of(bindings.get(x)))}
         slots = [("i64", str(len(self._exits)))]
-        slots += [(x.type.value[0], x.register) for _, state in self.under_way for x in state]
+        slots += [(x.type.value[0], x.register) for _, state in self.open_loops for x in state]
         for name, form in forms.items():
             registers = [*zip(form.types, form.registers(code, bindings[name]), strict=True)]
             if isinstance(home := form.content, Home):
@@ -143,11 +143,11 @@ class Border:
             if kind == "i1":
                 kind, register = "i64", code.value(f"zext i1 {register} to i64")
             code.do(f"store {kind} {register}, ptr {code.advance('%frame', at)}")
-        counting = tuple([(loop, len(state)) for loop, state in self.under_way])
+        counting = tuple([(loop, len(state)) for loop, state in self.open_loops])
         self._exits.append(Exit(block, counting, forms, tuple([kind for kind, _ in slots])))
         code.jump("return")
 
-    def burn(self, fuel: Number, work: float) -> Binding:
+    def consume_fuel(self, fuel: Number, work: float) -> Binding:
         """Deducts `work`, and checks for signals at zero. The code returns if a handler raises."""
         code = self._code
         self._polls += 1
@@ -162,11 +162,11 @@ class Border:
         code.value(f"call ptr {self._release}()")
         code.jump(done)
         code.start_block(done)
-        refilled = code.value(f"phi i64 [{left}, %{before}], [{FULL_TANK}, %{resume}]")
+        refilled = code.value(f"phi i64 [{left}, %{before}], [{INITIAL_FUEL}, %{resume}]")
         return Binding(Number(Type.INTEGER, (refilled,), fuel.samples))
 
     @property
-    def ways_out(self) -> int:
+    def exit_count(self) -> int:
         """The number of side exits and checks for signals so far."""
         return len(self._exits) + self._polls
 

@@ -19,7 +19,7 @@ from foretell.backends.cpu.loops import numbers
 from foretell.backends.cpu.loops.arrays import Array, pinned
 from foretell.backends.cpu.loops.code import Extent, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.numbers import Number, Type
-from foretell.backends.cpu.loops.sweeps import address_of, buffer, settled, store
+from foretell.backends.cpu.loops.sweeps import address_of, buffer, evaluated_if_0d, store
 from foretell.ir.info import Info
 from foretell.ops.operator import Kernel, Operator
 from foretell.ops.storage import dense
@@ -85,7 +85,7 @@ def called(
             if size.exact is None:
                 length = code.value(f"load i64, ptr {code.advance(row, first + axis)}")
                 shape[axis] = Extent(code.between(length, 0, shape[axis].most), shape[axis].most)
-        return settled(code, result._replace(shape=tuple(shape), is_matrix=info.is_matrix))
+        return evaluated_if_0d(code, result._replace(shape=tuple(shape), is_matrix=info.is_matrix))
 
     return [*map(filled, results, planned, firsts)]
 

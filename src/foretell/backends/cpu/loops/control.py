@@ -15,11 +15,11 @@ from foretell.backends.cpu.loops.bindings import (
     scalar_in,
     without,
 )
-from foretell.backends.cpu.loops.border import FULL_TANK, Border
+from foretell.backends.cpu.loops.border import INITIAL_FUEL, Border
 from foretell.backends.cpu.loops.code import LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.counting import LARGEST_BOUND, Counting, counting_of
 from foretell.backends.cpu.loops.frame import PAGE, Entry, NativeSource
-from foretell.backends.cpu.loops.looping import FUEL, Learned, LoopWriter, WidenedError
+from foretell.backends.cpu.loops.looping import FUEL, LoopHeads, LoopWriter, WidenedError
 from foretell.backends.cpu.loops.merging import merged_runs
 from foretell.backends.cpu.loops.numbers import Number, Type
 from foretell.backends.cpu.loops.straight_line import BlockWriter
@@ -30,7 +30,7 @@ from foretell.runtime.instructions import CodeBlock
 from foretell.runtime.native_loops import records_lineage
 from foretell.support.recursion import recursive
 
-_FULL_TANK = {FUEL: Binding(numbers.constant(FULL_TANK))}
+_REFUELLED = {FUEL: Binding(numbers.constant(INITIAL_FUEL))}
 
 
 def generate(
@@ -45,18 +45,18 @@ def generate(
     if records_lineage(loop):
         entry = {**entry, PAGE: Entry(INTEGER)}
 
-    def write(learned: Learned) -> NativeSource:
+    def write(heads: LoopHeads) -> NativeSource:
         code = LoopCode(width, may_guess, threads)
-        return NestWriter(loop, learned, code, Border(code, loop)).write(entry, counted)
+        return NestWriter(loop, heads, code, Border(code, loop)).write(entry, counted)
 
     return until_settled(write)
 
 
-def until_settled(write: Callable[[Learned], NativeSource]) -> NativeSource | None:
-    learned = Learned({}, {})
+def until_settled(write: Callable[[LoopHeads], NativeSource]) -> NativeSource | None:
+    heads = LoopHeads({}, {})
     while True:
         try:
-            return write(learned)
+            return write(heads)
         except WidenedError:
             continue
         except UnsupportedError:
@@ -64,13 +64,13 @@ def until_settled(write: Callable[[Learned], NativeSource]) -> NativeSource | No
 
 
 class NestWriter:
-    def __init__(self, root: For | While, learned: Learned, code: LoopCode, border: Border) -> None:
+    def __init__(self, root: For | While, heads: LoopHeads, code: LoopCode, border: Border) -> None:
         self._root = root
-        self._learned = learned
+        self._heads = heads
         self._code = code
         self._border = border
         self._open_branches = 0
-        self._loops = LoopWriter(root, learned, code, border, self._body)
+        self._loops = LoopWriter(root, heads, code, border, self._body)
 
     def write(self, entry: Mapping[str, Entry], counted: LoopRange | None) -> NativeSource:
         border = self._border
@@ -78,9 +78,9 @@ class NestWriter:
         counting = counted and self._counting(counted, is_planned=is_planned)
         start = border.input("i64") if counted else "0"
         # One function then serves the first entry and those after a side exit.
-        heads = {name: x for (loop, name), x in self._learned.forms.items() if loop is self._root}
-        either = {name for name, form in heads.items() if form.content is Type.EITHER}
-        bindings = border.enter(entry, either) | _FULL_TANK
+        at_head = {name: x for (loop, name), x in self._heads.forms.items() if loop is self._root}
+        either = {name for name, form in at_head.items() if form.content is Type.EITHER}
+        bindings = border.enter(entry, either) | _REFUELLED
         native = self._finish(self._loops.write(self._root, bindings, counting, start))
         return native._replace(counted=counted if is_planned else None)
 
@@ -97,7 +97,7 @@ class NestWriter:
 
     def write_once(self, bindings: Bindings) -> NativeSource:
         """The root's body, with no loop around it."""
-        after = self._body(self._root.body, bindings | _FULL_TANK)
+        after = self._body(self._root.body, bindings | _REFUELLED)
         self._border.iteration_work = self._code.work
         return self._finish(after)
 
@@ -112,11 +112,11 @@ class NestWriter:
     @recursive
     def _body(self, body: Body, bindings: Bindings) -> Bindings | None:
         for first, block in merged_runs(body):
-            mark, depths = self._code.mark(), (len(self._border.under_way), self._open_branches)
+            mark, depths = self._code.mark(), (len(self._border.open_loops), self._open_branches)
             try:
                 after = self._block(first, block, bindings)
             except UnsupportedError:
-                del self._border.under_way[depths[0] :]
+                del self._border.open_loops[depths[0] :]
                 self._open_branches = depths[1]
                 if not self._open_branches:
                     raise

@@ -9,13 +9,13 @@ from foretell.backends.cpu.loops import numbers
 from foretell.backends.cpu.loops.arrays import Array, Axis, Shape, given, literal, viewed
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.elementwise import applied, cast
-from foretell.backends.cpu.loops.folds import require_all, require_elements
 from foretell.backends.cpu.loops.linear import MOST
 from foretell.backends.cpu.loops.numbers import Number, Type
+from foretell.backends.cpu.loops.reductions import require_all, require_elements
 from foretell.backends.cpu.loops.sweeps import (
     buffer,
+    evaluated_if_0d,
     numbers_of,
-    settled,
     store,
     strides_with_no_gaps,
 )
@@ -85,7 +85,7 @@ def reshaped(code: LoopCode, array: Array, shape: Shape) -> Array:
     if all(extent == ONE for extent in shape):
         for at in long_axes:
             code.agreed(array.shape[at], ONE)
-        return settled(code, viewed(code, array, [Axis(ONE)] * len(shape)))
+        return evaluated_if_0d(code, viewed(code, array, [Axis(ONE)] * len(shape)))
     if len(long_axes) == sum(extent != ONE for extent in shape):
         sources = iter(long_axes)
         axes = [Axis(x, () if x == ONE else (next(sources),)) for x in shape]

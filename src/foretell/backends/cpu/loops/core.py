@@ -6,7 +6,14 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from foretell.backends.cpu.loops import algebra, conversions, folds, indexing, numbers, ordering
+from foretell.backends.cpu.loops import (
+    algebra,
+    conversions,
+    indexing,
+    numbers,
+    ordering,
+    reductions,
+)
 from foretell.backends.cpu.loops.arrays import (
     Array,
     literal,
@@ -18,7 +25,7 @@ from foretell.backends.cpu.loops.arrays import (
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.elementwise import applied, broadcast, cast
 from foretell.backends.cpu.loops.numbers import Number
-from foretell.backends.cpu.loops.sweeps import buffer, scanned, settled, store
+from foretell.backends.cpu.loops.sweeps import buffer, evaluated_if_0d, scanned, store
 from foretell.kernels.loops.functions import can_scan, kind_of
 from foretell.ops.core.conversions import AS_ARRAY, AS_MATRIX, AS_SCALAR, LENGTH
 from foretell.ops.core.elementwise import operand_dtypes
@@ -49,7 +56,7 @@ class Builder:
             raise UnsupportedError
         if isinstance(result, Number):
             return result
-        return settled(code, result)._replace(is_matrix=operator is AS_MATRIX)
+        return evaluated_if_0d(code, result)._replace(is_matrix=operator is AS_MATRIX)
 
     def number(self, value: float) -> Array:
         return literal(value, "float64")
@@ -69,17 +76,17 @@ def _elementwise(code: LoopCode, function: str, *operands: Array) -> Array:
     if function == "power":
         dtype = operand_dtypes(function, *[x.dtype for x in operands])[-1]
         if kind_of(dtype) == "i":  # NumPy raises for a negative exponent
-            folds.require_all(code, applied(code, "greater_equal", operands[1], 0))
+            reductions.require_all(code, applied(code, "greater_equal", operands[1], 0))
     return applied(code, function, *operands)
 
 
 def _reduce(code: LoopCode, x: Array, function: str, axes: str, dtype: str, keep: Number) -> Array:
     converted, keeps_axes = cast(code, x, dtype), bool(_constant(keep))
-    return folds.reduced(code, converted, function, axes_in(axes), keeps_axes=keeps_axes)
+    return reductions.reduced(code, converted, function, axes_in(axes), keeps_axes=keeps_axes)
 
 
 def _locate(code: LoopCode, function: str, x: Array, axis: Number, keep: Number) -> Array:
-    return folds.located(code, x, function, _constant(axis), keeps_axis=bool(_constant(keep)))
+    return reductions.located(code, x, function, _constant(axis), keeps_axis=bool(_constant(keep)))
 
 
 def _scan(code: LoopCode, x: Array, function: str, axis: Number, dtype: str) -> Array:

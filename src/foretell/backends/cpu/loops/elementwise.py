@@ -15,7 +15,7 @@ from foretell.backends.cpu.loops.arrays import (
     viewed,
 )
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
-from foretell.backends.cpu.loops.sweeps import copied, settled
+from foretell.backends.cpu.loops.sweeps import copied, evaluated_if_0d
 from foretell.errors import ScriptError
 from foretell.kernels.loops.nest import Form
 from foretell.ops.core.elementwise import FUNCTIONS, WHERE, loop_of, operand_dtypes
@@ -68,7 +68,7 @@ def cast(code: LoopCode, array: Array, dtype: str) -> Array:
         with np.errstate(all="ignore"):
             number = np.array(element.number, array.dtype).astype(dtype).real.item()
         return literal(number, dtype)._replace(shape=array.shape)
-    return settled(code, Array(Element(Form.CAST, dtype, (element,)), array.shape))
+    return evaluated_if_0d(code, Array(Element(Form.CAST, dtype, (element,)), array.shape))
 
 
 def applied(code: LoopCode, function: str, *operands: Array | float) -> Array:
@@ -90,7 +90,7 @@ def applied(code: LoopCode, function: str, *operands: Array | float) -> Array:
         max((x.shape for x in arrays), key=len),
     )
     is_long = len(elements_of([result.element])) > _MOST_ELEMENTS_IN_A_FORMULA
-    return copied(code, result) if is_long else settled(code, result)
+    return copied(code, result) if is_long else evaluated_if_0d(code, result)
 
 
 def _result_dtype(function: str, dtypes: Sequence[str]) -> str:

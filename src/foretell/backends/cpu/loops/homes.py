@@ -8,9 +8,9 @@ from collections.abc import Collection, Mapping
 from foretell.backends.cpu.loops.arrays import Array, Shape, given, in_memory_at, packed, pinned
 from foretell.backends.cpu.loops.bindings import Binding, Bindings, Home
 from foretell.backends.cpu.loops.code import Extent, LoopCode, UnsupportedError, in_whole_lines
-from foretell.backends.cpu.loops.overlap import disturbed, in_the_way
+from foretell.backends.cpu.loops.overlap import conflicting_loads, overlapping_loads
 from foretell.backends.cpu.loops.sweeps import copied, numbers_of, store
-from foretell.backends.cpu.loops.updates import out_of_the_way
+from foretell.backends.cpu.loops.updates import without_conflicts
 from foretell.backends.cpu.nests import memory
 from foretell.backends.cpu.nests.vectors import PART_OF, Vector, from_parts
 
@@ -114,7 +114,7 @@ class Homes:
             if (
                 value.is_formula
                 and home.memory not in self._fixed
-                and self._is_in_the_way(home, value)
+                and self._has_conflict(home, value)
             ):
                 values[home] = self.spare(value) or value
         kept = {home for home, value in values.items() if self._is_all_of(home, value)}
@@ -132,10 +132,10 @@ class Homes:
             store(code, target, value)
         return bindings
 
-    def _is_in_the_way(self, home: Home, value: Array) -> bool:
+    def _has_conflict(self, home: Home, value: Array) -> bool:
         """Whether the value reads other elements of its own target, other than by broadcasting."""
         code = self._code
-        loads = in_the_way(code, pinned(code, self._memory(home)), pinned(code, value))
+        loads = conflicting_loads(code, pinned(code, self._memory(home)), pinned(code, value))
         return any(x.access and 0 not in x.access.strides for x in loads)
 
     def _is_all_of(self, home: Home, value: Array) -> bool:
@@ -163,7 +163,7 @@ def _in_safe_order(code: LoopCode, pending: list[tuple[Array, Array]]) -> list[t
 
     def is_free(at: int) -> bool:
         others = pending[:at] + pending[at + 1 :]
-        return not any(disturbed(code, pending[at][0], value) for _, value in others)
+        return not any(overlapping_loads(code, pending[at][0], value) for _, value in others)
 
     ordered = []
     while pending:
@@ -172,5 +172,5 @@ def _in_safe_order(code: LoopCode, pending: list[tuple[Array, Array]]) -> list[t
         if free is None:
             pending.append((target, copied(code, value)))
         else:
-            ordered.append((target, out_of_the_way(code, target, value)))
+            ordered.append((target, without_conflicts(code, target, value)))
     return ordered

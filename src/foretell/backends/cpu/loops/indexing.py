@@ -8,11 +8,11 @@ from typing import Any
 
 from foretell.backends.cpu.assembly import Index
 from foretell.backends.cpu.loops import numbers
+from foretell.backends.cpu.loops.advanced_indexing import Picked, picked, true_positions
 from foretell.backends.cpu.loops.arrays import Array, Axis, pinned, viewed, window
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.conversions import only_element
 from foretell.backends.cpu.loops.numbers import Number, Type
-from foretell.backends.cpu.loops.picking import Picked, picked, true_positions
 from foretell.backends.cpu.loops.sweeps import in_memory
 from foretell.ops.core import keys
 
@@ -23,7 +23,7 @@ _LARGEST_STEP = 2**31
 
 
 def selected(code: LoopCode, array: Array, pattern: str, *operands: Any) -> Array:
-    """`array[key]`: a view, unless the key has arrays. A 0-d result needs `settled`."""
+    """`array[key]`: a view, unless the key has arrays. A 0-d result needs `evaluated_if_0d`."""
     chosen = selection(code, array, pattern, *operands)
     return chosen.gathered(code) if isinstance(chosen, Picked) else chosen
 

@@ -17,7 +17,7 @@ from foretell.backends.cpu.loops.bindings import (
     scalar_in,
     without,
 )
-from foretell.backends.cpu.loops.border import FULL_TANK, Border
+from foretell.backends.cpu.loops.border import INITIAL_FUEL, Border
 from foretell.backends.cpu.loops.code import Extent, LoopCode, Mark, UnsupportedError
 from foretell.backends.cpu.loops.counting import Counting
 from foretell.backends.cpu.loops.merging import merged_runs
@@ -30,11 +30,11 @@ FUEL = "<fuel>"
 """The work that may still be done before signals are checked."""
 _LEAST_WORK_OF_SHARED_ITERATIONS = 30_000
 _ITERATIONS_FOR_A_THREAD = 4
-_TANKS_IN_A_BATCH = 8
+_FUEL_FACTOR_FOR_A_BATCH = 8
 """A batch of shared iterations does this many times the usual work between checks for signals."""
 
 
-class Learned(NamedTuple):
+class LoopHeads(NamedTuple):
     """What the head of each loop must allow for, as learned from earlier attempts."""
 
     forms: dict[tuple[Block, str], Form]
@@ -48,7 +48,7 @@ class WidenedError(Exception):
 
 class _Iteration(NamedTuple):
     work: float
-    ways_out: int
+    exit_count: int
     """The function's count of exits at the end of the iteration."""
 
 
@@ -56,12 +56,12 @@ class LoopWriter:
     def __init__(
         self,
         root: For | While,
-        learned: Learned,
+        heads: LoopHeads,
         code: LoopCode,
         border: Border,
         write_body: Callable[[Body, Bindings], Bindings | None],
     ) -> None:
-        self._root, self._learned, self._code, self._border = root, learned, code, border
+        self._root, self._heads, self._code, self._border = root, heads, code, border
         self._body = write_body
         self._counters: dict[Block, Number] = {}
         self._iterations: dict[Block, _Iteration] = {}
@@ -73,15 +73,15 @@ class LoopWriter:
         if not (isinstance(loop, For) and counting):
             return self._in_order(loop, bindings, counting, start)
         code, bindings = self._code, without(bindings, loop.counter)
-        if loop is not self._root and self._is_written_at_once(loop, bindings, counting):
+        if loop is not self._root and self._try_vectorizing(loop, bindings, counting):
             return bindings
-        mark, ways_out = code.mark(), self._border.ways_out
+        mark, exit_count = code.mark(), self._border.exit_count
         after = self._in_order(loop, bindings, counting, start)
         is_unchanged = after is not None and without(after, FUEL) == without(bindings, FUEL)
         iteration = self._iterations.pop(loop, None)
-        if not (code.team and is_unchanged and iteration and iteration.ways_out == ways_out):
+        if not (code.team and is_unchanged and iteration and iteration.exit_count == exit_count):
             return after
-        if self._learned.moving[loop] or not (
+        if self._heads.moving[loop] or not (
             distance := self._distance(loop, counting, mark, iteration)
         ):
             return after
@@ -91,15 +91,15 @@ class LoopWriter:
         code.touches += touches
         return after
 
-    def _is_written_at_once(self, loop: For, bindings: Bindings, counting: Counting) -> bool:
+    def _try_vectorizing(self, loop: For, bindings: Bindings, counting: Counting) -> bool:
         blocks = [block for _, block in merged_runs(loop.body)]
         if len(blocks) != 1 or not isinstance(block := blocks[0], CodeBlock):
             return False
         if not (block.stores and all(operand.info.dims for _, operand in block.stores)):
             return False
-        from foretell.backends.cpu.loops.all_iterations import written_at_once
+        from foretell.backends.cpu.loops.vectorizing import write_vectorized
 
-        return written_at_once(self._code, self._border, block, loop.counter, counting, bindings)
+        return write_vectorized(self._code, self._border, block, loop.counter, counting, bindings)
 
     def _distance(self, loop: For, counting: Counting, start: Mark, iteration: _Iteration) -> int:
         """The bytes between two iterations' writes. 0 unless threads can share them with gain."""
@@ -107,7 +107,7 @@ class LoopWriter:
         has_shared_nests = len(code.functions) > start.functions
         fewest = _ITERATIONS_FOR_A_THREAD * code.threads if has_shared_nests else 2
         is_long = (
-            fewest <= most < FULL_TANK**2
+            fewest <= most < INITIAL_FUEL**2
             and most * iteration.work >= _LEAST_WORK_OF_SHARED_ITERATIONS
         )
         touches = code.touches[start.touches :]
@@ -130,8 +130,8 @@ class LoopWriter:
         from foretell.backends.cpu.loops.shared_iterations import shared_iteration
 
         code, border, before = self._code, self._border, self._code.mark().work
-        most, ways_out = code.most(counting.iterations), border.ways_out
-        batch = min(most, int(_TANKS_IN_A_BATCH * FULL_TANK / work) + code.threads)
+        most, exit_count = code.most(counting.iterations), border.exit_count
+        batch = min(most, int(_FUEL_FACTOR_FOR_A_BATCH * INITIAL_FUEL / work) + code.threads)
         fuel = Variable("i64", scalar_in(bindings, FUEL).register)
         with code.loop(
             "batch", start, code.add(counting.iterations, batch - 1), batch, [fuel]
@@ -139,15 +139,17 @@ class LoopWriter:
             count = Extent(code.minimum(code.subtract(counting.iterations, first), batch), batch)
             with shared_iteration(code, first, count, work, distance) as iteration:
                 self._iteration(loop, bindings, counting, iteration)
-            if border.ways_out != ways_out:
+            if border.exit_count != exit_count:
                 raise UnsupportedError
             code.work, code.metered_work = before[0] + most * work, before[1]
-            if most * work >= FULL_TANK:
+            if most * work >= INITIAL_FUEL:
                 left = Number(Type.INTEGER, (fuel.register,), (0, 0))
-                fuel.register = scalar_in({FUEL: border.burn(left, batch * work)}, FUEL).register
-                code.work, code.metered_work = before[0] + FULL_TANK, before[1] + FULL_TANK
+                fuel.register = scalar_in(
+                    {FUEL: border.consume_fuel(left, batch * work)}, FUEL
+                ).register
+                code.work, code.metered_work = before[0] + INITIAL_FUEL, before[1] + INITIAL_FUEL
         if loop is self._root:
-            border.under_way[-1] = loop, [counting.state[-1], *counting.state]
+            border.open_loops[-1] = loop, [counting.state[-1], *counting.state]
         return bindings | {FUEL: Binding(Number(Type.INTEGER, (fuel.register,), (0, 0)))}
 
     def _in_order(
@@ -160,11 +162,11 @@ class LoopWriter:
 
         def at_entry(name: str) -> tuple[Form | None, Form | None]:
             given = form_of(bindings.get(name))
-            return given, self._learned.forms.get((loop, name), given)
+            return given, self._heads.forms.get((loop, name), given)
 
         forms = joined_forms(carried, at_entry)
         firsts = {name: form.registers(code, bindings.get(name)) for name, form in forms.items()}
-        before, (head, body, end) = code.block, code.labels("loop", "trip", "endloop")
+        before, (head, body, end) = code.block, code.labels("loop", "iteration", "endloop")
         code.jump(head)
         code.start_block(head)
         iteration, close_iteration = code.open_phi("i64", start, before)
@@ -175,7 +177,7 @@ class LoopWriter:
             closers[name] = [close for _, close in phis]
         moving = {
             home: code.open_phi("ptr", self._border.homes.place(home, code.places), before)
-            for home in self._learned.moving.get(loop, ())
+            for home in self._heads.moving.get(loop, ())
         }
         code.places = code.places | {home: phi for home, (phi, _) in moving.items()}
         at_start = code.mark()
@@ -184,11 +186,11 @@ class LoopWriter:
             Number(Type.INTEGER, (iteration,), (0, 0)),
             *(counting.state if counting else ()),
         ]
-        self._border.under_way.append((loop, progress))
+        self._border.open_loops.append((loop, progress))
         if isinstance(loop, While):
             tested = self._body(loop.test, at_head)
             if tested is None:
-                self._border.under_way.pop()
+                self._border.open_loops.pop()
                 return None
             at_head, goes_on = tested, numbers.boolean(code, scalar_in(tested, loop.condition))
         else:
@@ -213,7 +215,7 @@ class LoopWriter:
         code.start_block(end)
         code.places = places_at_end
         if loop is not self._root:  # whose iterations are reported at its end too
-            self._border.under_way.pop()
+            self._border.open_loops.pop()
         return at_head
 
     def _iteration(
@@ -230,12 +232,12 @@ class LoopWriter:
     def _require_settled(
         self, loop: Block, forms: dict[str, Form], wanted: dict[str, Form], places: dict[Home, str]
     ) -> None:
-        moving, now = self._learned.moving.setdefault(loop, []), self._code.places
+        moving, now = self._heads.moving.setdefault(loop, []), self._code.places
         moved = [
             x for x in now if x not in moving and now[x] != self._border.homes.place(x, places)
         ]
         if moved or wanted != forms:
-            self._learned.forms.update({(loop, name): form for name, form in wanted.items()})
+            self._heads.forms.update({(loop, name): form for name, form in wanted.items()})
             moving += moved
             raise WidenedError
 
@@ -245,15 +247,15 @@ class LoopWriter:
         """The fuel after an iteration. A provably short loop is counted by the loop around it."""
         code, (work, metered) = self._code, start.work
         iteration, measured = code.work - work + 1, code.metered_work - metered
-        self._iterations[loop] = _Iteration(iteration, self._border.ways_out)
+        self._iterations[loop] = _Iteration(iteration, self._border.exit_count)
         if loop is self._root:
             self._border.iteration_work = iteration
-        iterations = max(1, code.most(counting.iterations)) if counting else FULL_TANK
-        if iterations * iteration < FULL_TANK:
+        iterations = max(1, code.most(counting.iterations)) if counting else INITIAL_FUEL
+        if iterations * iteration < INITIAL_FUEL:
             code.work, code.metered_work = (
                 work + iterations * iteration,
                 metered + iterations * measured,
             )
             return Binding(fuel)
-        code.work, code.metered_work = work + FULL_TANK, metered + FULL_TANK
-        return self._border.burn(fuel, iteration - measured)
+        code.work, code.metered_work = work + INITIAL_FUEL, metered + INITIAL_FUEL
+        return self._border.consume_fuel(fuel, iteration - measured)

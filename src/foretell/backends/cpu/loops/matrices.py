@@ -18,8 +18,8 @@ from foretell.backends.cpu.loops.conversions import (
 )
 from foretell.backends.cpu.loops.core import Builder, Value
 from foretell.backends.cpu.loops.elementwise import broadcast, together
-from foretell.backends.cpu.loops.folds import require_elements, total
 from foretell.backends.cpu.loops.numbers import Number
+from foretell.backends.cpu.loops.reductions import require_elements, total
 from foretell.backends.cpu.loops.sweeps import copied, store
 from foretell.ops.core.expansion import expanded
 from foretell.ops.fusion_roles import Elementwise

@@ -7,8 +7,8 @@ from foretell.backends.cpu.loops.arrays import Array, Axis, viewed
 from foretell.backends.cpu.loops.code import ONE, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.conversions import index_as_array
 from foretell.backends.cpu.loops.elementwise import applied, cast
-from foretell.backends.cpu.loops.folds import require_elements
-from foretell.backends.cpu.loops.sweeps import copied, settled, store
+from foretell.backends.cpu.loops.reductions import require_elements
+from foretell.backends.cpu.loops.sweeps import copied, evaluated_if_0d, store
 from foretell.kernels.loops.functions import kind_of
 from foretell.runtime.native_loops import LONGEST_SORT
 
@@ -41,7 +41,7 @@ def median(code: LoopCode, array: Array, axis: int, dtype: str) -> Array:
     lines, last = sort(code, array, axis), code.subtract(length.size, 1)
     middles = code.quotient(last, 2), code.quotient(length.size, 2), last
     low, high, top = (
-        cast(code, settled(code, _across(code, lines, axis, x)), dtype) for x in middles
+        cast(code, evaluated_if_0d(code, _across(code, lines, axis, x)), dtype) for x in middles
     )
     is_odd = applied(code, "equal", *[index_as_array(code, x) for x in middles[:2]])
     halfway = applied(code, "divide", applied(code, "add", low, high), 2.0)

@@ -8,7 +8,7 @@ from foretell.backends.cpu.loops.linear import Linear
 from foretell.ir.info import DTYPE_BYTES
 
 
-def disturbed(code: LoopCode, target: Array, array: Array) -> list[Element]:
+def overlapping_loads(code: LoopCode, target: Array, array: Array) -> list[Element]:
     """The loads of the array that may reach an element of the target."""
     base, size = target.access.base, DTYPE_BYTES[target.dtype]
     loads = [x for x in elements_of([array.element]) if x.access and x.access.base == base]
@@ -18,9 +18,9 @@ def disturbed(code: LoopCode, target: Array, array: Array) -> list[Element]:
     ]
 
 
-def in_the_way(code: LoopCode, target: Array, array: Array) -> list[Element]:
-    """The `disturbed` loads, except those that read just the element being computed."""
-    return [x for x in disturbed(code, target, array) if x.access != target.access]
+def conflicting_loads(code: LoopCode, target: Array, array: Array) -> list[Element]:
+    """The `overlapping_loads` loads, except those that read just the element being computed."""
+    return [x for x in overlapping_loads(code, target, array) if x.access != target.access]
 
 
 def _apart(code: LoopCode, size: int, *pair: tuple[Access, Shape]) -> bool:

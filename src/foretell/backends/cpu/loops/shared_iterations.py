@@ -73,5 +73,5 @@ def shared_iteration(
             run = code.add(code.multiply(turn, parts), part)
             shares = [code.multiply(count.size, code.add(run, after)) for after in (0, 1)]
             start, stop = (code.add(first, code.value(f"udiv i64 {x}, {runs}")) for x in shares)
-            with code.loop("trips", start, stop, 1) as iteration:
+            with code.loop("iterations", start, stop, 1) as iteration:
                 yield iteration

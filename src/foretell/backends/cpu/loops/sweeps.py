@@ -23,7 +23,7 @@ from foretell.backends.cpu.loops.arrays import (
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, Touch, UnsupportedError
 from foretell.backends.cpu.loops.linear import MOST
 from foretell.backends.cpu.loops.sharing import in_parts
-from foretell.backends.cpu.nests.memory import STAGE_BYTES, advanced
+from foretell.backends.cpu.nests.memory import STAGING_BYTES, advanced
 from foretell.backends.cpu.nests.numpy_loops import NumpyLoops
 from foretell.backends.cpu.nests.vectors import Numbers
 from foretell.backends.cpu.nests.writer import Sizes, Target, write_nest
@@ -40,10 +40,10 @@ _ENOUGH_ITERATIONS_TO_SHARE = 8
 def target_of(code: LoopCode) -> Target:
     if code.target is None:
         with code.at_entry():
-            stage = code.value(f"alloca [{STAGE_BYTES} x i8], align 64")
+            staging = code.value(f"alloca [{STAGING_BYTES} x i8], align 64")
             loops = NumpyLoops(code, code.value("load ptr, ptr %frame"))
         loops.signatures = code.signatures
-        code.target = Target(code, code.width, stage, loops, code.guard)
+        code.target = Target(code, code.width, staging, loops, code.guard)
     return code.target
 
 
@@ -86,7 +86,7 @@ def in_memory(code: LoopCode, array: Array) -> Array:
     return array if array.is_in_memory else copied(code, array)
 
 
-def settled(code: LoopCode, array: Array) -> Array:
+def evaluated_if_0d(code: LoopCode, array: Array) -> Array:
     """The array, evaluated now if it is 0-d."""
     is_known = array.element.form in (Form.LITERAL, Form.GIVEN)
     return array if array.shape or is_known else copied(code, array)
@@ -106,10 +106,12 @@ def store(code: LoopCode, target: Array, array: Array) -> None:
     _Sweep(code, array._replace(shape=target.shape), len(target.shape), target.access).write()
 
 
-def folded(code: LoopCode, function: str, dtype: str, rank: int, *inputs: Array) -> Array:
+def reduced_last_axes(
+    code: LoopCode, function: str, dtype: str, rank: int, *inputs: Array
+) -> Array:
     """Reduces all axes but the first `rank`. At least one must not be fixed at length 1."""
-    fold = Element(Form.REDUCE, dtype, tuple([x.element for x in inputs]), function)
-    return _computed(code, Array(fold, inputs[0].shape), rank)
+    reduction = Element(Form.REDUCE, dtype, tuple([x.element for x in inputs]), function)
+    return _computed(code, Array(reduction, inputs[0].shape), rank)
 
 
 def scanned(code: LoopCode, function: str, array: Array, axis: int) -> Array:

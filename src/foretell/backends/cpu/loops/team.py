@@ -20,7 +20,7 @@ from foretell.backends.cpu.assembly import LIBM_PREFIX, Source
 from foretell.backends.cpu.loops.frame import TEAM_SLOT
 from foretell.backends.cpu.pool import POOL
 
-_DESK_WORDS = 16
+_MAILBOX_WORDS = 16
 _IDLE, _OFFERED, _TAKEN, _DISMISSED = range(4)
 _TURNS_BEFORE_YIELDING = 2000
 _TURNS_BEFORE_SLEEPING = 4000
@@ -76,14 +76,14 @@ repay:
   br label %alone
 offer:
   %helper = phi i64 [1, %begin], [%next_helper, %offer]
-  %desk = getelementptr [{_DESK_WORDS} x i64], ptr %team, i64 %helper
-  %function_slot = getelementptr i64, ptr %desk, i64 1
+  %mailbox = getelementptr [{_MAILBOX_WORDS} x i64], ptr %team, i64 %helper
+  %function_slot = getelementptr i64, ptr %mailbox, i64 1
   store ptr %function, ptr %function_slot
-  %values_slot = getelementptr i64, ptr %desk, i64 2
+  %values_slot = getelementptr i64, ptr %mailbox, i64 2
   store ptr %values, ptr %values_slot
-  %parts_slot = getelementptr i64, ptr %desk, i64 3
+  %parts_slot = getelementptr i64, ptr %mailbox, i64 3
   store i64 %parts, ptr %parts_slot
-  store atomic i64 {_OFFERED}, ptr %desk release, align 8
+  store atomic i64 {_OFFERED}, ptr %mailbox release, align 8
   %next_helper = add i64 %helper, 1
   %offers_more = icmp slt i64 %next_helper, %parts
   br i1 %offers_more, label %offer, label %own
@@ -92,7 +92,7 @@ own:
   br label %collect
 collect:
   %part = phi i64 [1, %own], [%next_part, %collected]
-  %state = getelementptr [{_DESK_WORDS} x i64], ptr %team, i64 %part
+  %state = getelementptr [{_MAILBOX_WORDS} x i64], ptr %team, i64 %part
   br label %look
 look:
   %turns = phi i64 [0, %collect], [%more_turns, %wait], [%more_turns, %late]
@@ -128,17 +128,17 @@ end:
 _HELP = f"""
 define void @help(ptr %team, i64 %part) nounwind {{
 entry:
-  %desk = getelementptr [{_DESK_WORDS} x i64], ptr %team, i64 %part
-  %function_slot = getelementptr i64, ptr %desk, i64 1
-  %values_slot = getelementptr i64, ptr %desk, i64 2
-  %parts_slot = getelementptr i64, ptr %desk, i64 3
+  %mailbox = getelementptr [{_MAILBOX_WORDS} x i64], ptr %team, i64 %part
+  %function_slot = getelementptr i64, ptr %mailbox, i64 1
+  %values_slot = getelementptr i64, ptr %mailbox, i64 2
+  %parts_slot = getelementptr i64, ptr %mailbox, i64 3
   br label %look
 look:
   %turns = phi i64 [0, %entry], [%more_turns, %wait], [0, %work]
-  %seen = load atomic i64, ptr %desk monotonic, align 8
+  %seen = load atomic i64, ptr %mailbox monotonic, align 8
   switch i64 %seen, label %wait [i64 {_DISMISSED}, label %end i64 {_OFFERED}, label %take]
 take:
-  %swap = cmpxchg ptr %desk, i64 {_OFFERED}, i64 {_TAKEN} acquire acquire
+  %swap = cmpxchg ptr %mailbox, i64 {_OFFERED}, i64 {_TAKEN} acquire acquire
   %is_taken = extractvalue {{i64, i1}} %swap, 1
   br i1 %is_taken, label %work, label %wait
 wait:
@@ -150,7 +150,7 @@ work:
   %values = load ptr, ptr %values_slot
   %parts = load i64, ptr %parts_slot
   call void %function(ptr %values, i64 %part, i64 %parts)
-  store atomic i64 {_IDLE}, ptr %desk release, align 8
+  store atomic i64 {_IDLE}, ptr %mailbox release, align 8
   br label %look
 end:
   ret void
@@ -171,13 +171,13 @@ def _helping() -> Any:
 
 def with_team(threads: int, frame: Any, call: Callable[[], None]) -> None:
     """Calls a native function, with a team in its frame."""
-    words, help_out = (ctypes.c_int64 * (_DESK_WORDS * (threads + 1)))(), _helping()
-    first = -ctypes.addressof(words) // 8 % _DESK_WORDS
+    words, help_out = (ctypes.c_int64 * (_MAILBOX_WORDS * (threads + 1)))(), _helping()
+    first = -ctypes.addressof(words) // 8 % _MAILBOX_WORDS
     frame[TEAM_SLOT] = address = ctypes.addressof(words) + 8 * first
-    desks = slice(first + _DESK_WORDS, first + _DESK_WORDS * threads, _DESK_WORDS)
+    mailboxes = slice(first + _MAILBOX_WORDS, first + _MAILBOX_WORDS * threads, _MAILBOX_WORDS)
     dismissals: Any = [_DISMISSED] * (threads - 1)
     try:
         POOL.start(lambda thread, _kept_alive=words: help_out(address, thread), threads)  # type: ignore[misc]
         call()
     finally:
-        words[desks] = dismissals
+        words[mailboxes] = dismissals

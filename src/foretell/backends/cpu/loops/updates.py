@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from foretell.backends.cpu.loops import indexing, matrices, picking
+from foretell.backends.cpu.loops import advanced_indexing, indexing, matrices
 from foretell.backends.cpu.loops.arrays import Array, Axis, pinned, viewed, window, with_loads
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.conversions import number_as_array
 from foretell.backends.cpu.loops.elementwise import broadcast, cast
 from foretell.backends.cpu.loops.numbers import Number
-from foretell.backends.cpu.loops.overlap import disturbed, in_the_way
+from foretell.backends.cpu.loops.overlap import conflicting_loads, overlapping_loads
 from foretell.backends.cpu.loops.sweeps import copied, store
 from foretell.kernels.loops.functions import can_scan
 from foretell.ops.core import keys
@@ -53,7 +53,7 @@ def moved(
     part = indexing.selected(code, target, pattern, *key)
     if 2 * part.most < target.most or new.shape != part.shape:
         return None
-    loads = in_the_way(code, part, new)
+    loads = conflicting_loads(code, part, new)
     if not any(x.access and 0 not in x.access.strides for x in loads):
         return None
     if (spare := spare_like(target)) is None:
@@ -65,8 +65,8 @@ def moved(
         stop, later = start + extent.most, [None] * (len(ranges) - axis - 1)
         for first, length in ((0, start), (stop, target.shape[axis].most - stop)):
             if length:
-                rim = *ranges[:axis], (first, Extent.of(length)), *later
-                store(code, window(code, spare, *rim), window(code, target, *rim))
+                edge = *ranges[:axis], (first, Extent.of(length)), *later
+                store(code, window(code, spare, *edge), window(code, target, *edge))
     return spare
 
 
@@ -90,7 +90,7 @@ def prepared(
         else:
             part = part._replace(shape=tuple(map(code.agreed, part.shape, new.shape)))
             new = broadcast(code, matrices.matrix_in(new), part.shape)
-    new = out_of_the_way(code, part, new)
+    new = without_conflicts(code, part, new)
 
     def save() -> tuple[Array, ...]:
         saved = copied(code, part)
@@ -100,10 +100,10 @@ def prepared(
     return Write(part, lambda: store(code, part, new), save)
 
 
-def out_of_the_way(code: LoopCode, part: Array, new: Array) -> Array:
+def without_conflicts(code: LoopCode, part: Array, new: Array) -> Array:
     """`new`, with any loads that overlap `part` copied first. Broadcast ones are quick to copy."""
     lines = {}
-    for load in in_the_way(code, part, new):
+    for load in conflicting_loads(code, part, new):
         assert load.access is not None
         moving = [at for at, stride in enumerate(load.access.strides) if stride != 0]
         if 2 * math.prod(new.shape[at].most for at in moving) > new.most:
@@ -118,20 +118,22 @@ def out_of_the_way(code: LoopCode, part: Array, new: Array) -> Array:
 
 def _scattering(code: LoopCode, target: Array, new: Any, function: str, key: list[Any]) -> Write:
     picked = indexing.selection(code, target, *key)
-    if not (isinstance(picked, picking.Picked) and isinstance(new, Array)):
+    if not (isinstance(picked, advanced_indexing.Picked) and isinstance(new, Array)):
         raise UnsupportedError
     if function and not (can_scan(function, target.dtype) and _widens(new.dtype, target.dtype)):
         raise UnsupportedError
     base, places = target.access.base, picked.places(code)
-    new = copied(code, new) if disturbed(code, target, new) else new
+    new = copied(code, new) if overlapping_loads(code, target, new) else new
     values = broadcast(code, cast(code, new, target.dtype), places.shape)
 
     def save() -> tuple[Array, ...]:
         saved = picked.gathered(code)
-        code.on_failure(lambda: picking.scatter(code, base, places, saved))
+        code.on_failure(lambda: advanced_indexing.scatter(code, base, places, saved))
         return saved, places
 
-    return Write(target, lambda: picking.scatter(code, base, places, values, function), save)
+    return Write(
+        target, lambda: advanced_indexing.scatter(code, base, places, values, function), save
+    )
 
 
 def _widens(narrow: str, wide: str) -> bool:

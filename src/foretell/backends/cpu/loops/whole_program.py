@@ -27,7 +27,7 @@ from foretell.backends.cpu.loops.launch import (
     threads_in,
     wants_a_team,
 )
-from foretell.backends.cpu.loops.looping import Learned
+from foretell.backends.cpu.loops.looping import LoopHeads
 from foretell.backends.cpu.loops.numbers import Number, Type
 from foretell.ir.blocks import For, all_blocks
 from foretell.ir.info import CACHE_LINE_BYTES, Info
@@ -56,13 +56,13 @@ def compile_whole(main: Function, infos: Sequence[Info], context: Context) -> Na
         return None
     homes, threads = _result_homes(main), context.settings.thread_count
 
-    def write(learned: Learned) -> NativeSource:
+    def write(heads: LoopHeads) -> NativeSource:
         code = LoopCode(jit.vector_width(), may_guess=True, threads=threads_in(context))
         border = _ProgramBorder(code, root, calls=threads >= visible_cpus())
         bindings = border.enter(dict(zip(main.parameters, map(Entry, infos), strict=True)), ())
         for home in homes:
             border.add_result(home)
-        return NestWriter(root, learned, code, border).write_once(bindings)
+        return NestWriter(root, heads, code, border).write_once(bindings)
 
     native = until_settled(write)
     return native and _launcher(native, main, homes, context)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from foretell.backends.cpu.assembly import WORD_BYTES, Assembly, Index, Source
-from foretell.backends.cpu.nests.memory import STAGE_BYTES, advanced
+from foretell.backends.cpu.nests.memory import STAGING_BYTES, advanced
 from foretell.backends.cpu.nests.numpy_loops import NumpyLoops, Signature
 from foretell.backends.cpu.nests.writer import Sizes, Target, write_nest
 from foretell.ir.info import DTYPE_BYTES
@@ -30,9 +30,9 @@ class KernelWriter:
     def __init__(self, vector_width: int) -> None:
         """`vector_width` is the number of doubles in one of the CPU's vectors."""
         self.code = code = Assembly()
-        stage = code.value(f"alloca [{STAGE_BYTES} x i8], align 64")
+        staging = code.value(f"alloca [{STAGING_BYTES} x i8], align 64")
         loops = NumpyLoops(code, self.argument("ptr", 1))
-        self.target = Target(code, vector_width, stage, loops, partial(_note_failure, code))
+        self.target = Target(code, vector_width, staging, loops, partial(_note_failure, code))
 
     def argument(self, kind: str, at: int) -> str:
         return _word(self.code, kind, "%arguments", at)

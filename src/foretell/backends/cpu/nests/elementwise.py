@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from foretell.backends.cpu import exp_log, power, trigonometry
-from foretell.backends.cpu.nests import single
+from foretell.backends.cpu.nests import float32_math
 from foretell.backends.cpu.nests.numpy_loops import NumpyLoops
-from foretell.backends.cpu.nests.vectors import PART_OF, Numbers, Pair, Vector, chosen
+from foretell.backends.cpu.nests.vectors import PART_OF, ComplexVector, Numbers, Vector, chosen
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops.functions import kind_of
 
@@ -20,12 +20,14 @@ _EXP_IS_FINITE_AT = {"float32": 88.0, "float64": 709.0}
 
 
 def cast(x: Numbers, dtype: str) -> Numbers:
-    if isinstance(x, Pair) and dtype == "bool":
+    if isinstance(x, ComplexVector) and dtype == "bool":
         return _real_cast(x.real, dtype).select(True, _real_cast(x.imag, dtype))
     if dtype not in PART_OF:
         return _real_cast(x.parts[0], dtype)
     real = _real_cast(x.parts[0], PART_OF[dtype])
-    return Pair(real, _real_cast(x.imag, real.dtype) if isinstance(x, Pair) else real.like(0))
+    return ComplexVector(
+        real, _real_cast(x.imag, real.dtype) if isinstance(x, ComplexVector) else real.like(0)
+    )
 
 
 def _real_cast(x: Vector, dtype: str) -> Vector:
@@ -126,8 +128,11 @@ def _intrinsic(name: str) -> Callable[..., Vector]:
     return lambda x, *others: x.intrinsic(name, *others)
 
 
-_exp = _by_dtype(single.exp, exp_log.exp)
-_sin, _cos = _by_dtype(single.sin, trigonometry.sin), _by_dtype(single.cos, trigonometry.cos)
+_exp = _by_dtype(float32_math.exp, exp_log.exp)
+_sin, _cos = (
+    _by_dtype(float32_math.sin, trigonometry.sin),
+    _by_dtype(float32_math.cos, trigonometry.cos),
+)
 
 REAL: dict[str, Callable[..., Any]] = {
     "add": lambda x, y: x | y if x.dtype == "bool" else x + y,
@@ -173,9 +178,9 @@ REAL: dict[str, Callable[..., Any]] = {
     **{x: _intrinsic(x) for x in ("fabs", "copysign", "floor", "ceil", "rint", "trunc", "sqrt")},
     "exp": _exp,
     "expit": lambda x: 1.0 / (1.0 + _exp(-x)),
-    "log": _by_dtype(single.log, exp_log.log),
-    "tanh": _by_dtype(single.tanh, trigonometry.tanh),
-    "erf": single.erf,
+    "log": _by_dtype(float32_math.log, exp_log.log),
+    "tanh": _by_dtype(float32_math.tanh, trigonometry.tanh),
+    "erf": float32_math.erf,
     "sin": _sin,
     "cos": _cos,
     "log1p": _of_doubles(exp_log.log1p),
@@ -185,20 +190,20 @@ REAL: dict[str, Callable[..., Any]] = {
 }
 
 
-def _product(x: Pair, y: Pair) -> Pair:
+def _product(x: ComplexVector, y: ComplexVector) -> ComplexVector:
     real = x.real.multiply_add(y.real, -(x.imag * y.imag))
-    return Pair(real, x.real.multiply_add(y.imag, x.imag * y.real))
+    return ComplexVector(real, x.real.multiply_add(y.imag, x.imag * y.real))
 
 
 _COMPLEX: dict[str, Callable[..., Any]] = {
-    "add": lambda x, y: Pair(x.real + y.real, x.imag + y.imag),
-    "subtract": lambda x, y: Pair(x.real - y.real, x.imag - y.imag),
+    "add": lambda x, y: ComplexVector(x.real + y.real, x.imag + y.imag),
+    "subtract": lambda x, y: ComplexVector(x.real - y.real, x.imag - y.imag),
     "multiply": _product,
     "square": lambda x: _product(x, x),
     "power": lambda x, _: _product(x, x),
-    "negative": lambda x: Pair(-x.real, -x.imag),
+    "negative": lambda x: ComplexVector(-x.real, -x.imag),
     "positive": lambda x: x,
-    "conjugate": lambda x: Pair(x.real, -x.imag),
+    "conjugate": lambda x: ComplexVector(x.real, -x.imag),
     "equal": lambda x, y: x.real.equals(y.real) & x.imag.equals(y.imag),
     "not_equal": lambda x, y: x.real.differs(y.real) | x.imag.differs(y.imag),
     "real": lambda x: x.real,
@@ -206,14 +211,14 @@ _COMPLEX: dict[str, Callable[..., Any]] = {
 }
 
 
-def _size(x: Pair) -> tuple[Vector, Numbers]:
+def _size(x: ComplexVector) -> tuple[Vector, Numbers]:
     squared = x.real.multiply_add(x.real, x.imag * x.imag)
     limit = 4.0 ** _SAFE_EXPONENT[squared.dtype]
     is_zero = x.real.equals(0) & x.imag.equals(0)
     return is_zero | ((squared > 1 / limit) & (squared < limit)), squared.intrinsic("sqrt")
 
 
-def _quotient(x: Pair, y: Pair) -> tuple[Vector, Numbers]:
+def _quotient(x: ComplexVector, y: ComplexVector) -> tuple[Vector, Numbers]:
     """Complex division by Smith's method, as in NumPy."""
     is_flat = abs(y.real) >= abs(y.imag)
     large, small = is_flat.select(y.real, y.imag), is_flat.select(y.imag, y.real)
@@ -222,20 +227,20 @@ def _quotient(x: Pair, y: Pair) -> tuple[Vector, Numbers]:
     by_real, by_imag = x.real * ratio, x.imag * ratio
     real = is_flat.select(x.real + by_imag, by_real + x.imag)
     imag = is_flat.select(x.imag - by_real, by_imag - x.real)
-    return large.differs(0), Pair(real * scale, imag * scale)
+    return large.differs(0), ComplexVector(real * scale, imag * scale)
 
 
-def _exponential(x: Pair) -> tuple[Vector, Numbers]:
+def _exponential(x: ComplexVector) -> tuple[Vector, Numbers]:
     valid = (x.real < _EXP_IS_FINITE_AT[x.real.dtype]) & _is_reducible(x.imag)
     size = _exp(x.real)
-    return valid, Pair(size * _cos(x.imag), size * _sin(x.imag))
+    return valid, ComplexVector(size * _cos(x.imag), size * _sin(x.imag))
 
 
 def _is_reducible(angle: Vector) -> Any:
-    return abs(angle) < (single.LARGEST_ANGLE if angle.dtype == "float32" else math.inf)
+    return abs(angle) < (float32_math.LARGEST_ANGLE if angle.dtype == "float32" else math.inf)
 
 
-_MOSTLY: dict[str, Callable[..., tuple[Vector, Numbers]]] = {
+_COMPLEX_WITH_FALLBACK: dict[str, Callable[..., tuple[Vector, Numbers]]] = {
     "absolute": _size,
     "divide": _quotient,
     "exp": _exponential,
@@ -248,9 +253,9 @@ def spelled(function: str, operands: Sequence[Numbers], loops: NumpyLoops) -> Nu
     first = operands[0]
     if function == "where":
         return chosen(first.parts[0], *operands[1:])
-    if isinstance(first, Pair) and function in _MOSTLY:
-        return loops.unless(*_MOSTLY[function](*operands), function, *operands)
-    result: Numbers = (_COMPLEX if isinstance(first, Pair) else REAL)[function](*operands)
+    if isinstance(first, ComplexVector) and function in _COMPLEX_WITH_FALLBACK:
+        return loops.unless(*_COMPLEX_WITH_FALLBACK[function](*operands), function, *operands)
+    result: Numbers = (_COMPLEX if isinstance(first, ComplexVector) else REAL)[function](*operands)
     if function in ("sin", "cos") and first.dtype == "float32":
         return loops.unless(_is_reducible(first.parts[0]), result, function, first)
     return result

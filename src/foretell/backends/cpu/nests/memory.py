@@ -18,7 +18,7 @@ from foretell.backends.cpu.nests.vectors import (
 )
 from foretell.ir.info import CACHE_LINE_BYTES, DTYPE_BYTES
 
-STAGE_BYTES = 64 * 16 * 16
+STAGING_BYTES = 64 * 16 * 16
 """Room for the widest vector loop's lanes, times the most values that one store has."""
 _NARROWEST_REGISTER_BYTES = 16
 _NARROWEST_MASKED_BYTES = {8: 1, 4: 4}
@@ -32,8 +32,8 @@ class Iteration(NamedTuple):
     lanes: int = 1
     active: Index | None = None
     """In the remainder of a loop, how many of the lanes are active."""
-    stage: str = ""
-    """STAGE_BYTES on the stack, for the elements that the CPU has no masks for."""
+    staging: str = ""
+    """STAGING_BYTES on the stack, for the elements that the CPU has no masks for."""
     vector_width: int = 0
     """The number of doubles in a register."""
 
@@ -137,11 +137,11 @@ def _staged(iteration: Iteration, pointer: str, size: int, step: int) -> str:
     """The address of a copy of the remainder's elements, with zeros for the other lanes."""
     code, most = iteration.code, iteration.lanes * abs(step) * size
     assert iteration.active is not None
-    code.do(f"store <{most} x i8> zeroinitializer, ptr {iteration.stage}, align 1")
+    code.do(f"store <{most} x i8> zeroinitializer, ptr {iteration.staging}, align 1")
     count = code.add(code.multiply(iteration.active, abs(step) * size), (1 - abs(step)) * size)
     skipped = code.value(f"sub i64 {most}, {count}") if step < 0 else 0
-    _copy(code, advanced(code, iteration.stage, skipped), advanced(code, pointer, skipped), count)
-    return iteration.stage
+    _copy(code, advanced(code, iteration.staging, skipped), advanced(code, pointer, skipped), count)
+    return iteration.staging
 
 
 def _copy(code: Assembly, target: str, source: str, count: Index) -> None:
@@ -165,9 +165,9 @@ def store(iteration: Iteration, values: Sequence[Numbers], pointer: str) -> None
         function = f"llvm.masked.store.{whole.suffix}.p0"
         code.call("void", function, *arguments, (mask.type, mask.register))
     else:
-        code.do(f"store {whole.typed}, ptr {iteration.stage}, align 1")
+        code.do(f"store {whole.typed}, ptr {iteration.staging}, align 1")
         count = code.multiply(iteration.active, len(parts) * DTYPE_BYTES[whole.dtype])
-        _copy(code, pointer, iteration.stage, count)
+        _copy(code, pointer, iteration.staging, count)
 
 
 def _pointers(pointer: str, offsets: Vector, shift: int) -> tuple[str, str]:

@@ -182,7 +182,7 @@ class Vector:
 
 
 @dataclass(frozen=True, eq=False)
-class Pair:
+class ComplexVector:
     """A vector of complex numbers."""
 
     real: Vector
@@ -200,21 +200,21 @@ class Pair:
     def parts(self) -> tuple[Vector, ...]:
         return self.real, self.imag
 
-    def spread(self, count: int) -> Pair:
-        return Pair(self.real.spread(count), self.imag.spread(count))
+    def spread(self, count: int) -> ComplexVector:
+        return ComplexVector(self.real.spread(count), self.imag.spread(count))
 
 
-Numbers = Vector | Pair
+Numbers = Vector | ComplexVector
 
 
 def from_parts(parts: Sequence[Vector]) -> Numbers:
-    return parts[0] if len(parts) == 1 else Pair(*parts)
+    return parts[0] if len(parts) == 1 else ComplexVector(*parts)
 
 
 def constant(code: Assembly, dtype: str, count: int, number: float) -> Numbers:
     if dtype not in PART_OF:
         return Vector.constant(code, dtype, count, number)
-    return Pair(*[Vector.constant(code, PART_OF[dtype], count, x) for x in (number, 0)])
+    return ComplexVector(*[Vector.constant(code, PART_OF[dtype], count, x) for x in (number, 0)])
 
 
 def chosen(condition: Vector, yes: Numbers, no: Numbers) -> Numbers:

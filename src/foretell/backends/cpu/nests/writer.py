@@ -8,9 +8,16 @@ from typing import NamedTuple
 from foretell.backends.cpu.assembly import Assembly, Index, Variable
 from foretell.backends.cpu.nests import memory
 from foretell.backends.cpu.nests.elementwise import cast, spelled
-from foretell.backends.cpu.nests.folds import ITERATIONS_IN_A_RUN, Fold, Join, Scan, Sum, fold_for
 from foretell.backends.cpu.nests.memory import Iteration, advanced
 from foretell.backends.cpu.nests.numpy_loops import NumpyLoops
+from foretell.backends.cpu.nests.reductions import (
+    ITERATIONS_IN_A_RUN,
+    Join,
+    Reduction,
+    Scan,
+    Sum,
+    reduction_for,
+)
 from foretell.backends.cpu.nests.vectors import Numbers, Vector, constant
 from foretell.kernels.loops.functions import is_inlined
 from foretell.kernels.loops.nest import Form, Loop, Nest, Statement, Store, Value, statements_in
@@ -23,14 +30,14 @@ class Target(NamedTuple):
     code: Assembly
     vector_width: int
     """The number of doubles in one of the CPU's vectors."""
-    stage: str
+    staging: str
     """As in an Iteration."""
     loops: NumpyLoops
     check_index: Callable[[str], None]
     """Takes an i1 that says whether all positions lay within their axes."""
 
     def remainder(self, lanes: int, active: Index) -> Iteration:
-        return Iteration(self.code, lanes, active, self.stage, self.vector_width)
+        return Iteration(self.code, lanes, active, self.staging, self.vector_width)
 
 
 class Sizes(NamedTuple):
@@ -73,7 +80,7 @@ class _Writer:
         self._has_rare_remainders = sizes.has_rare_remainders
         self._longest = sizes.longest or sizes.extents
         self._counters = counters_of(nest.values, nest.accesses)
-        self._folds: dict[int, Fold] = {}
+        self._reductions: dict[int, Reduction] = {}
         self._scans: dict[int, Scan] = {}
         self._positions = {x.access for x in nest.values if x.form is Form.POSITION}
 
@@ -103,33 +110,35 @@ class _Writer:
         for at in loop.totals:
             count = scope.iteration.lanes if scope.vector in self._counters[at] else lanes[at]
             dtype = values[values[at].inputs[0]].dtype
-            self._folds[at] = fold_for(code, values[at], dtype, count, self._joining(at))
+            self._reductions[at] = reduction_for(code, values[at], dtype, count, self._joining(at))
         for at in loop.scans:
             count = scope.iteration.lanes if scope.vector in self._counters[at] else 1
             self._scans[at] = Scan(code, values[at].dtype, count, self._joining(at))
         running = [at for x in loops for at in x.adds if loop.counter in values[at].counters]
         carried = [
-            variable for at in dict.fromkeys(running) for variable in self._folds[at].variables
+            variable for at in dict.fromkeys(running) for variable in self._reductions[at].variables
         ]
         carried += [variable for at in loop.scans for variable in self._scans[at].variables]
         extent, run = self._extents[loop.counter], ITERATIONS_IN_A_RUN * loop.lanes
-        sums = {at: fold for at in loop.adds if isinstance(fold := self._folds[at], Sum)}
+        sums = {
+            at: reduction for at in loop.adds if isinstance(reduction := self._reductions[at], Sum)
+        }
         longest = self._longest[loop.counter]
         if not sums:
             self._iterations(loop, scope, 0, extent, carried)
         elif isinstance(longest, int) and longest <= run:
             self._iterations(loop, scope, 0, extent, carried)
-            for at, fold in sums.items():
-                fold.end_run(is_only=at in loop.totals)
+            for at, reduction in sums.items():
+                reduction.end_run(is_only=at in loop.totals)
         else:
             with code.loop("run", 0, code.add(extent, run - 1), run, carried) as start:
                 self._iterations(
                     loop, scope, start, code.minimum(code.add(start, run), extent), carried
                 )
-                for fold in sums.values():
-                    fold.end_run()
+                for reduction in sums.values():
+                    reduction.end_run()
         for at in loop.totals:
-            scope.values[at] = self._folds[at].result(joins_lanes=lanes[at] > 1)
+            scope.values[at] = self._reductions[at].result(joins_lanes=lanes[at] > 1)
 
     def _iterations(
         self, loop: Loop, scope: _Scope, start: Index, stop: Index, carried: Sequence[Variable]
@@ -198,12 +207,14 @@ class _Writer:
         scope = scope._replace(values=dict(scope.values), places=places)
         self.run(loop.body, scope)
         for at in loop.adds:
-            fold, inputs = self._folds[at], [scope.values[x] for x in values[at].inputs]
+            reduction, inputs = self._reductions[at], [scope.values[x] for x in values[at].inputs]
             active = (
                 scope.iteration.lanes if scope.iteration.active is None else scope.iteration.active
             )
-            is_partial = scope.vector in values[at].counters and active != fold.lanes
-            fold.add(inputs, Iteration(code, fold.lanes, active).mask() if is_partial else None)
+            is_partial = scope.vector in values[at].counters and active != reduction.lanes
+            reduction.add(
+                inputs, Iteration(code, reduction.lanes, active).mask() if is_partial else None
+            )
 
     # Values
 

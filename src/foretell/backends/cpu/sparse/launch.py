@@ -148,7 +148,7 @@ class SparseLauncher:
         if node.layout in (ROWS, COLUMNS):
             return transpose(elements) if at in self._transposed else elements
 
-        fold, _ = reduction_of(node)
+        combining, _ = reduction_of(node)
         parts = elements[:, 0].tolist()
         (source,) = node.inputs
         rows, columns = map(int, driver.shape)
@@ -156,8 +156,8 @@ class SparseLauncher:
         if self._cplan.nodes[source].layout is ENTRIES:
             count = rows * columns
             if unstored := count - int(driver.nnz):
-                parts.append(backgrounds[source] * (unstored if fold == "+" else 1))
-        total = reduce(catalog.operator(fold).bind(self._context), parts)
+                parts.append(backgrounds[source] * (unstored if combining == "+" else 1))
+        total = reduce(catalog.operator(combining).bind(self._context), parts)
         return (total / count if averages(node) else total) + 0.0
 
 

@@ -61,7 +61,7 @@ class MapLoop:
                 streamed.append(at)
 
         stop = code.add(self._elements, lanes - 1)
-        with code.loop("cells", 0, stop, lanes, self._totals.values()) as first:
+        with code.loop("elements", 0, stop, lanes, self._totals.values()) as first:
             vector = _Vector(self._block, lanes, first, difference(code, self._elements, first))
             for at in streamed:
                 values[at] = vector.load(pointers[at])

@@ -69,8 +69,8 @@ class RowLoops:
                     code, ELEMENTS_IN_AN_ITERATION, difference(code, row.stop, entry)
                 )
                 elements = Lanes.load(code, ELEMENTS_IN_AN_ITERATION, self._at(entries, entry))
-                total.value += _folded(wanted.select(elements, 0.0), self._lanes)
-            _folded(total.value, 1).store(self._at(result, row.number))
+                total.value += _summed_down_to(wanted.select(elements, 0.0), self._lanes)
+            _summed_down_to(total.value, 1).store(self._at(result, row.number))
 
     def _column_sums(self, result: int, entries: int) -> None:
         code = self._code
@@ -102,9 +102,13 @@ class RowLoops:
                     total = running.value
                 # Pieces get shorter, so the sum is narrowed along the way.
                 for u, v in zip(held, self._loaded(other, pieces), strict=True):
-                    total = u * v if total is None else u.multiply_add(v, _folded(total, u.count))
+                    total = (
+                        u * v
+                        if total is None
+                        else u.multiply_add(v, _summed_down_to(total, u.count))
+                    )
                 assert total is not None
-                _folded(total, 1).store(self._at(result, entry))
+                _summed_down_to(total, 1).store(self._at(result, entry))
 
     def _gather(self, result: int, entries: int, factor: int) -> None:
         code, picked = self._code, self._by_column(factor)
@@ -218,7 +222,7 @@ class _Sum(Variable):
         self.register = lanes.register
 
 
-def _folded(lanes: Lanes, count: int) -> Lanes:
+def _summed_down_to(lanes: Lanes, count: int) -> Lanes:
     """Adds the upper half to the lower, until `count` lanes are left."""
     while lanes.count > count:
         half = lanes.count // 2

@@ -18,7 +18,7 @@ from foretell.kernels.sparse_shapes import COLUMNS, DRIVER, ENTRIES, ROWS, is_el
 class Action(Enum):
     GIVEN = "given"
     """An operand or a constant."""
-    CELL = "cell"
+    ELEMENTWISE = "elementwise"
     COPY = "copy"
     MASK = "mask"
     """The second input, but zero wherever the first is."""
@@ -37,7 +37,7 @@ class Action(Enum):
     """`t(S) %*% U`."""
 
 
-MAPPED = frozenset({Action.CELL, Action.COPY, Action.MASK, Action.PICK, Action.TOTAL})
+MAPPED = frozenset({Action.ELEMENTWISE, Action.COPY, Action.MASK, Action.PICK, Action.TOTAL})
 """These can share a loop over entries, or over the elements of rows."""
 
 
@@ -98,12 +98,12 @@ class _Lowering:
             return self.add(Action.TOTAL, node, node.inputs)
         if is_elementwise(node):
             inputs = map(self._at_entries, node.inputs) if node.layout is ENTRIES else node.inputs
-            return self.add(Action.CELL, node, tuple(inputs))
+            return self.add(Action.ELEMENTWISE, node, tuple(inputs))
         if node.layout is ENTRIES:
             if self._node(node.inputs[0]).width > 1:
                 return self.add(Action.SAMPLE, node, node.inputs)
             factors = tuple(map(self._at_entries, node.inputs))
-            return self.add(Action.CELL, node._replace(op="*"), factors)
+            return self.add(Action.ELEMENTWISE, node._replace(op="*"), factors)
         first, *others = sorted(node.inputs, key=lambda at: self._node(at).layout is not ENTRIES)
         if others and node.layout is ROWS and node.width == 1:
             return self.add(Action.ROW_SUMS, node, (self._terms(first, *others),))
@@ -119,7 +119,9 @@ class _Lowering:
 
     def _terms(self, entries: int, vector: int) -> int:
         """The terms of `S %*% v`. One loop across rows keeps many random reads in flight."""
-        terms = self.add(Action.CELL, CNode("*", ENTRIES), (entries, self._at_entries(vector)))
+        terms = self.add(
+            Action.ELEMENTWISE, CNode("*", ENTRIES), (entries, self._at_entries(vector))
+        )
         if entries == DRIVER:
             return terms
         return self.add(Action.MASK, CNode("", ENTRIES), (entries, terms))

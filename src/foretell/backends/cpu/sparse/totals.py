@@ -19,7 +19,7 @@ class Total(Variable):
         name, identity = reduction_of(node)
         role = catalog.operator(name).fusion
         if not isinstance(role, Elementwise):
-            raise InternalError(f"{node.op} folds with {name}, which is not elementwise")
+            raise InternalError(f"{node.op} reduces with {name}, which is not elementwise")
         self._expression = role.expression
         self._identity = Lanes.constant(code, count, identity)
         super().__init__(self._identity.type, self._identity.register)

@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from foretell.backends.federated.privacy import PrivacyError, folded_axes
+from foretell.backends.federated.privacy import PrivacyError, inner_axes
 from foretell.backends.federated.work import role_of
 from foretell.backends.federated.worker.columns import Columns, Mask, Vector, count_rows
-from foretell.backends.federated.worker.kept import Kept
-from foretell.backends.federated.worker.weighing import Weighing
+from foretell.backends.federated.worker.contributions import Contributions
+from foretell.backends.federated.worker.values import SiteValue
 from foretell.ir.spread import Label
 from foretell.ops.fusion_roles import Product, Reduce
 from foretell.ops.matrices.reductions import GREATEST, LEAST, SUM
@@ -34,14 +34,14 @@ _EVERY_ROW = slice(None)
 
 class _Aggregate(NamedTuple):
     name: str
-    operands: Sequence[Kept]
+    operands: Sequence[SiteValue]
     result: Value
     label: Label
     """The strictest label among the operands."""
-    weighing: Weighing
+    contributions: Contributions
 
     @property
-    def folded(self) -> Columns:
+    def reduced(self) -> Columns:
         return self.operands[0].columns(self.label.axis or 0)
 
     @property
@@ -63,11 +63,13 @@ class _Aggregate(NamedTuple):
         return self.shown()[1 - (self.label.axis or 0)]
 
 
-def require_enough_rows(name: str, operands: Sequence[Kept], result: Value) -> None:
+def require_enough_rows(name: str, operands: Sequence[SiteValue], result: Value) -> None:
     """Checks an operator that has made a public result from protected operands."""
     label = max((x.label for x in operands), key=lambda x: x.strictness)
-    weighing = Weighing(label.min_rows, {source for x in operands for source in x.sources})
-    if cause := _check_of(name)(_Aggregate(name, operands, result, label, weighing)):
+    contributions = Contributions(
+        label.min_rows, {source for x in operands for source in x.sources}
+    )
+    if cause := _check_of(name)(_Aggregate(name, operands, result, label, contributions)):
         raise PrivacyError(label, cause)
 
 
@@ -83,33 +85,33 @@ def _check_of(name: str) -> Callable[[_Aggregate], str | None]:
 
 
 def _sum(aggregate: _Aggregate) -> str | None:
-    return _sum_of(aggregate, aggregate.folded, aggregate.shown_columns())
+    return _sum_of(aggregate, aggregate.reduced, aggregate.shown_columns())
 
 
 def _sum_of(aggregate: _Aggregate, elements: Columns, columns: Vector) -> str | None:
     terms = elements.each_row(SUM) if aggregate.is_one_number else elements
-    cause = _unevenness(aggregate.weighing, terms, columns)
+    cause = _unevenness(aggregate.contributions, terms, columns)
     if cause == _FEW_DIFFER and aggregate.is_one_number:
-        return None if _only_counts(aggregate.weighing, elements, terms) else cause
+        return None if _only_counts(aggregate.contributions, elements, terms) else cause
     return cause
 
 
-def _only_counts(weighing: Weighing, elements: Columns, terms: Columns) -> bool:
+def _only_counts(contributions: Contributions, elements: Columns, terms: Columns) -> bool:
     """Whether the sum is just a large count, as of right predictions, and so reveals no row."""
     if elements.are_zero_or_one(np.arange(elements.width)).all():
         return True
     first = np.arange(1)
     counted = terms.elements(_EVERY_ROW, first)
     return not (
-        weighing.is_stored_but_for_few(terms, first)
-        or weighing.is_even_but_for_few(Columns(counted[counted[:, 0] != 0]), first)
+        contributions.is_stored_but_for_few(terms, first)
+        or contributions.is_even_but_for_few(Columns(counted[counted[:, 0] != 0]), first)
     )
 
 
-def _unevenness(weighing: Weighing, terms: Columns, columns: Vector) -> str | None:
-    if weighing.rests_on_few(terms, columns):
+def _unevenness(contributions: Contributions, terms: Columns, columns: Vector) -> str | None:
+    if contributions.rests_on_few(terms, columns):
         return _FEW_WEIGH
-    if weighing.is_even_but_for_few(terms, columns) or weighing.is_stored_but_for_few(
+    if contributions.is_even_but_for_few(terms, columns) or contributions.is_stored_but_for_few(
         terms, columns
     ):
         return _FEW_DIFFER
@@ -118,7 +120,7 @@ def _unevenness(weighing: Weighing, terms: Columns, columns: Vector) -> str | No
 
 def _product_of_elements(aggregate: _Aggregate) -> str | None:
     """Checks a product as a sum of logarithms."""
-    factors, shown = aggregate.folded, aggregate.shown_columns()
+    factors, shown = aggregate.reduced, aggregate.shown_columns()
     if not shown.size:
         return None
     elements = factors.elements(
@@ -132,16 +134,16 @@ def _matrix_product(aggregate: _Aggregate) -> str | None:
     role = role_of(aggregate.name)
     assert isinstance(role, Product)
     factors = aggregate.operands[0], aggregate.operands[-1]
-    left, right = (x.columns(axis) for x, axis in zip(factors, folded_axes(role), strict=True))
+    left, right = (x.columns(axis) for x, axis in zip(factors, inner_axes(role), strict=True))
     i, j = aggregate.shown()
     if aggregate.is_one_number and i.size:
         terms = Columns(left.elements(_EVERY_ROW, i) * right.elements(_EVERY_ROW, j))
         return _sum_of(aggregate, terms, i)
-    weighing = aggregate.weighing
-    if weighing.product_rests_on_few(left, right, i, j):
+    contributions = aggregate.contributions
+    if contributions.product_rests_on_few(left, right, i, j):
         return _FEW_WEIGH
-    return _unevenness(weighing, left, _finite(left, i)) or _unevenness(
-        weighing, right, _finite(right, j)
+    return _unevenness(contributions, left, _finite(left, i)) or _unevenness(
+        contributions, right, _finite(right, j)
     )
 
 
@@ -151,22 +153,24 @@ def _finite(factor: Columns, columns: Vector) -> Vector:
 
 
 def _group_counts(aggregate: _Aggregate) -> str | None:
-    return _uneven_groups(aggregate.weighing, _members(aggregate), aggregate.shown()[0])
+    return _uneven_groups(aggregate.contributions, _members(aggregate), aggregate.shown()[0])
 
 
 def _group_sums(aggregate: _Aggregate) -> str | None:
-    weighing, members, target = aggregate.weighing, _members(aggregate), aggregate.folded
+    contributions, members, target = aggregate.contributions, _members(aggregate), aggregate.reduced
     i, j = aggregate.shown()
-    if weighing.product_rests_on_few(members, target, i, j):
+    if contributions.product_rests_on_few(members, target, i, j):
         return _FEW_WEIGH
-    return _uneven_groups(weighing, members, i) or _unevenness(weighing, target, _finite(target, j))
+    return _uneven_groups(contributions, members, i) or _unevenness(
+        contributions, target, _finite(target, j)
+    )
 
 
-def _uneven_groups(weighing: Weighing, members: Columns, groups: Vector) -> str | None:
+def _uneven_groups(contributions: Contributions, members: Columns, groups: Vector) -> str | None:
     sizes = np.bincount(members.matrix.indices, minlength=members.width)[groups]
-    if (sizes < weighing.min_rows).any():
+    if (sizes < contributions.min_rows).any():
         return _FEW_WEIGH
-    return _FEW_DIFFER if weighing.are_few(members.rows - sizes, members.rows).any() else None
+    return _FEW_DIFFER if contributions.are_few(members.rows - sizes, members.rows).any() else None
 
 
 def _members(aggregate: _Aggregate) -> Columns:
@@ -180,7 +184,7 @@ def _members(aggregate: _Aggregate) -> Columns:
 def _extreme(aggregate: _Aggregate) -> str | None:
     role = role_of(aggregate.name)
     assert isinstance(role, Reduce)
-    elements = aggregate.folded
+    elements = aggregate.reduced
     elements = elements.each_row(_EXTREMES[role.combine]) if aggregate.is_one_number else elements
     extremes = dense(aggregate.result).ravel()
     shown = np.flatnonzero(np.isfinite(extremes))
@@ -190,7 +194,7 @@ def _extreme(aggregate: _Aggregate) -> str | None:
 
 
 def _search(aggregate: _Aggregate) -> str | None:
-    elements, pattern = aggregate.folded, aggregate.operands[1].value
+    elements, pattern = aggregate.reduced, aggregate.operands[1].value
     if not aggregate.result or not (is_matrix(pattern) or np.isfinite(pattern)):
         return None
     wanted, join = (dense(pattern), np.all) if is_matrix(pattern) else (pattern, np.any)

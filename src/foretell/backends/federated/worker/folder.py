@@ -41,8 +41,8 @@ class Folder:
         self._loaded: dict[str, tuple[object, dict[bool, Matrix]]] = {}
         self._locks: dict[str, Lock] = {}
 
-    def open(self, name: str, turned: bool) -> DataSet:
-        """With `turned`, the matrix is transposed. A file that has changed is read again."""
+    def open(self, name: str, transposed: bool) -> DataSet:
+        """With `transposed`, the matrix is transposed. A file that has changed is read again."""
         path = self._resolved(name)
         spelled = self._spelled(name, path)
         listed = sorted(os.listdir(path)) if os.path.isdir(path) else []
@@ -63,11 +63,11 @@ class Folder:
             label = self._label_of(parts, names)
             version = [(x, paths.stamp(os.stat(x))) for x in (*parts, *described)]
             with self._locks.setdefault(source, Lock()):
-                matrix = self._matrix(source, version, turned)
+                matrix = self._matrix(source, version, transposed)
         except (ScriptError, OSError) as error:
             raise UnreadableError(json.dumps(name), str(error)) from None
         shown = os.path.relpath(path, self._root)
-        return DataSet(matrix, label._replace(axis=int(turned), data_set=shown))
+        return DataSet(matrix, label._replace(axis=int(transposed), data_set=shown))
 
     def _spelled(self, name: str, path: str) -> str:
         """The path with links unresolved: a link's folder or `.mtd` may tighten the level."""
@@ -80,14 +80,14 @@ class Folder:
         stated = [metadata_entries(x).get("privacy") for x in around if self.holds(x + ".mtd")]
         return self._policy.label_of(parts, names, stated)
 
-    def _matrix(self, path: str, version: object, turned: bool) -> Matrix:
+    def _matrix(self, path: str, version: object, transposed: bool) -> Matrix:
         if path not in self._loaded or self._loaded[path][0] != version:
             matrix = read_value(path, Options(kind=Kind.MATRIX), lambda _: None, self._threads)
             self._loaded[path] = version, {False: matrix}
         forms = self._loaded[path][1]
-        if turned not in forms:
-            forms[turned] = TRANSPOSE.kernel(forms[False])
-        return forms[turned]
+        if transposed not in forms:
+            forms[transposed] = TRANSPOSE.kernel(forms[False])
+        return forms[transposed]
 
     def holds(self, path: str) -> bool:
         return os.path.realpath(path).startswith(os.path.join(self._root, ""))

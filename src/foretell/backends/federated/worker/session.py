@@ -6,7 +6,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from foretell.backends.federated import wire
-from foretell.backends.federated.privacy import SENT, UNIFORM, Held, labels_of, require_release
+from foretell.backends.federated.privacy import (
+    SENT,
+    UNIFORM,
+    SiteOperand,
+    labels_of,
+    require_release,
+)
 from foretell.backends.federated.wire import Body, Json, MalformedError, Message
 from foretell.backends.federated.work import (
     MOST_NODES,
@@ -19,7 +25,7 @@ from foretell.backends.federated.work import (
 from foretell.backends.federated.worker.aggregates import require_enough_rows
 from foretell.backends.federated.worker.columns import Columns
 from foretell.backends.federated.worker.folder import Folder
-from foretell.backends.federated.worker.kept import Kept, Source
+from foretell.backends.federated.worker.values import SiteValue, Source
 from foretell.backends.local import LocalBackend
 from foretell.backends.reference import by_nodes
 from foretell.errors import ScriptError
@@ -47,7 +53,7 @@ class Answer:
         self.done: list[str] = []
         self.released: list[Json] = []
 
-    def add(self, what: str, kept: Kept) -> None:
+    def add(self, what: str, kept: SiteValue) -> None:
         """The only way by which an element leaves the site."""
         require_release(kept.label)
         self.values.append(wire.encoded(kept.value, self.body))
@@ -63,7 +69,7 @@ class Session:
         self._contexts = {
             x: BareContext(Settings(threads=threads, strict_math=x)) for x in (False, True)
         }
-        self._values: dict[int, Kept] = {}
+        self._values: dict[int, SiteValue] = {}
         self._held = 0.0
 
     @property
@@ -90,9 +96,9 @@ class Session:
             case {"get": name}:
                 answer.done.append("get")
                 answer.add("get", self._named(name))
-            case {"open": str(path), "turned": bool(turned), "as": name}:
+            case {"open": str(path), "turned": bool(transposed), "as": name}:
                 answer.done.append(f"open {path[:200]}")
-                answer.values.append(self._open(path, turned, name))
+                answer.values.append(self._open(path, transposed, name))
             case {"run": work, "in": operands, "as": names, **rest}:
                 work = parsed_work(work, rest.get("constants", []))
                 answer.done.append(what := work if isinstance(work, str) else "kernel")
@@ -109,11 +115,11 @@ class Session:
             case _:
                 raise MalformedError("a step must be one of open, run, get and drop")
 
-    def _open(self, path: str, turned: bool, name: object) -> Json:
+    def _open(self, path: str, transposed: bool, name: object) -> Json:
         """The site holds its data sets for all clients, so they do not count against the cap."""
-        matrix, label = self._folder.open(path, turned)
-        source = Source(label, Columns(matrix, int(turned)))
-        self._keep(name, Kept(matrix, label, 0.0, frozenset([source])))
+        matrix, label = self._folder.open(path, transposed)
+        source = Source(label, Columns(matrix, int(transposed)))
+        self._keep(name, SiteValue(matrix, label, 0.0, frozenset([source])))
         info = describe(matrix)
         is_told = info.sparse and label.level is not Level.PRIVATE
         return {
@@ -124,7 +130,7 @@ class Session:
             "data_set": label.data_set,
         }
 
-    def _run(self, work: Work, entries: object, strict: bool, request: Message) -> list[Kept]:
+    def _run(self, work: Work, entries: object, strict: bool, request: Message) -> list[SiteValue]:
         operands, taken = [], float(request.size)
         for entry in wire.listed(entries, "the operands", MOST_NODES):
             operands.append(operand := self._operand(entry, request, taken))
@@ -134,22 +140,24 @@ class Session:
         return self._applied(work, operands, strict, taken)
 
     def _applied(
-        self, work: Work, operands: Sequence[Kept], strict: bool, taken: float
-    ) -> list[Kept]:
+        self, work: Work, operands: Sequence[SiteValue], strict: bool, taken: float
+    ) -> list[SiteValue]:
         values = [x.value for x in operands]
         infos = [describe(x) for x in values]
         # Without their counts of non-zeros, so that no refusal depends on protected elements.
         shapes = [matrix_info(x.rows, x.cols) if x.is_matrix else x for x in infos]
         expected = _checked_results(work, values, shapes)
-        labels = labels_of(work, [Held(x, y.label) for x, y in zip(shapes, operands, strict=True)])
+        labels = labels_of(
+            work, [SiteOperand(x, y.label) for x, y in zip(shapes, operands, strict=True)]
+        )
         if labels[0].level is Level.PRIVATE:
             # Nobody will see its elements, and computing them could show through errors or time.
             blanks = [np.broadcast_to(0.0, x.shape or (1, 1)) for x in expected]
-            return [Kept(x, labels[0]) for x in blanks]
+            return [SiteValue(x, labels[0]) for x in blanks]
         is_protected = not all(x.label.is_public for x in operands)
-        folds_protected = is_protected and any(x.is_public for x in labels)
-        self._require_room(taken + _needed_bytes(work, infos, folds_protected))
-        if folds_protected and isinstance(work, CPlan):
+        reduces_protected = is_protected and any(x.is_public for x in labels)
+        self._require_room(taken + _needed_bytes(work, infos, reduces_protected))
+        if reduces_protected and isinstance(work, CPlan):
             # A fused kernel would not show the terms of its totals.
             return list(by_nodes(work, operands, lambda x: partial(self._node, x, strict)))
         try:
@@ -161,15 +169,15 @@ class Session:
             raise ScriptError(
                 "the operator failed on protected values, so the details cannot be shown"
             ) from None
-        if folds_protected and isinstance(work, str):
+        if reduces_protected and isinstance(work, str):
             with np.errstate(all="ignore"):
                 require_enough_rows(work, operands, results[0])
         sources = frozenset[Source]().union(*[x.sources for x in operands])
         pairs = zip(map(_on_its_own, results), labels, strict=True)
-        return [Kept(x, label, describe(x).bytes, sources) for x, label in pairs]
+        return [SiteValue(x, label, describe(x).bytes, sources) for x, label in pairs]
 
-    def _node(self, name: str, strict: bool, *operands: Kept | float) -> Kept:
-        given = [x if isinstance(x, Kept) else Kept(x, SENT) for x in operands]
+    def _node(self, name: str, strict: bool, *operands: SiteValue | float) -> SiteValue:
+        given = [x if isinstance(x, SiteValue) else SiteValue(x, SENT) for x in operands]
         return self._applied(name, given, strict, 0.0)[0]
 
     def _computed(self, work: Work, operands: Sequence[Value], strict: bool) -> Sequence[Value]:
@@ -178,23 +186,23 @@ class Session:
             return LocalBackend(context).prepare(work)(*operands)
         return [permitted()[work].bind(context)(*operands)]
 
-    def _operand(self, entry: object, request: Message, taken: float) -> Kept:
+    def _operand(self, entry: object, request: Message, taken: float) -> SiteValue:
         match entry:
             case {"ref": name}:
                 return self._named(name)
             case {"fill": [rows, cols, float(number)]}:
                 shape = wire.count(rows, "rows"), wire.count(cols, "columns")
                 self._require_room(taken + (size := shape[0] * shape[1] * ELEMENT_BYTES))
-                return Kept(np.full(shape, number), UNIFORM, size)
-        return Kept(request.value(entry), SENT)
+                return SiteValue(np.full(shape, number), UNIFORM, size)
+        return SiteValue(request.value(entry), SENT)
 
-    def _named(self, name: object) -> Kept:
+    def _named(self, name: object) -> SiteValue:
         if wire.count(name, "a name") not in self._values:
             raise ScriptError(f"this client has no value {name} here")
         assert isinstance(name, int)
         return self._values[name]
 
-    def _keep(self, name: object, kept: Kept) -> None:
+    def _keep(self, name: object, kept: SiteValue) -> None:
         # The privacy rule follows rows through matrices, and a scalar would slip past it.
         if not is_matrix(kept.value):
             raise MalformedError("only matrices stay at a site")

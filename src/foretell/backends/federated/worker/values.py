@@ -16,7 +16,7 @@ class Source(NamedTuple):
     columns: Columns
 
 
-class Kept(NamedTuple):
+class SiteValue(NamedTuple):
     value: Value
     label: Label
     bytes: float = 0.0

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from foretell.backends.federated.privacy import (
     SENT,
     UNIFORM,
-    Held,
     PrivacyError,
+    SiteOperand,
     labels_of,
     require_release,
 )
@@ -32,7 +32,7 @@ class NoFormError(Exception):
     """The sites cannot run an operation, so its operands would have to be collected."""
 
 
-class Way(NamedTuple):
+class SiteStep(NamedTuple):
     work: Work
     partition: Partition
     shares: tuple[Share, ...]
@@ -67,7 +67,7 @@ def _height(matrix: Info) -> int:
 
 
 @lru_cache(1024)
-def way_for(work: Work, operands: tuple[Info, ...], partition: Partition) -> Way:
+def site_step_for(work: Work, operands: tuple[Info, ...], partition: Partition) -> SiteStep:
     """How the sites run the work. All federated operands must be split, and in the same way."""
     shares = next(x.spread.shares for x in operands if x.spread)
     labels = []
@@ -86,16 +86,16 @@ def way_for(work: Work, operands: tuple[Info, ...], partition: Partition) -> Way
         kept = tuple(x._replace(label=y[at]) for x, y in zip(shares, labels, strict=True))
         spread = Spread(kept) if partition.combine[at] == STACK else None
         results.append(info._replace(spread=spread, uniform=False))
-    return Way(work, partition, shares, tuple(results))
+    return SiteStep(work, partition, shares, tuple(results))
 
 
-def _held(operand: Info, position: int, rows: int | None) -> Held:
+def _held(operand: Info, position: int, rows: int | None) -> SiteOperand:
     if not operand.is_matrix:
-        return Held(operand)
+        return SiteOperand(operand)
     piece = matrix_info(operand.rows if rows is None else rows, operand.cols)
     if operand.spread:
-        return Held(piece, operand.spread.shares[position].label)
-    return Held(piece, UNIFORM if operand.uniform else SENT)
+        return SiteOperand(piece, operand.spread.shares[position].label)
+    return SiteOperand(piece, UNIFORM if operand.uniform else SENT)
 
 
 def require_collectable(matrix: Info, cause: str | None = None) -> None:

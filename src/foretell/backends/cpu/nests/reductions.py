@@ -34,7 +34,7 @@ _NEAR_ONE = 2.0**-7
 _LANES_TESTED = 8
 
 
-class Fold:
+class Reduction:
     """A reduction by an associative and commutative function."""
 
     def __init__(self, code: Assembly, function: str, dtype: str, lanes: int, join: Join) -> None:
@@ -88,7 +88,7 @@ class Fold:
         return from_parts(state)
 
 
-class Sum(Fold):
+class Sum(Reduction):
     """A compensated sum of floats. It keeps this run's sum, the total, and the rounding error."""
 
     _has_one_run = False
@@ -120,7 +120,7 @@ class Sum(Fold):
         return [(abs(x) < math.inf).select(x + lost, x) for _, x, lost in self._thirds()]
 
 
-class SumOfLogs(Fold):
+class SumOfLogs(Reduction):
     """A sum of float64 logarithms, as the logarithm of a product: a sixth of the work.
 
     It keeps the product as a fraction and an exponent, so that it cannot overflow. Each
@@ -161,7 +161,7 @@ class SumOfLogs(Fold):
         return total
 
 
-class Locating(Fold):
+class ArgExtreme(Reduction):
     """An argmin or argmax: the first position of the extreme, or of a NaN."""
 
     def _starting(self, identity: Vector, parts: int) -> list[Vector]:
@@ -209,9 +209,9 @@ class Scan:
         return new
 
 
-def fold_for(code: Assembly, value: Value, dtype: str, lanes: int, join: Join) -> Fold:
+def reduction_for(code: Assembly, value: Value, dtype: str, lanes: int, join: Join) -> Reduction:
     """The reduction that computes `value` from an input of `dtype`."""
-    kind = Locating if value.function in ("argmin", "argmax") else Fold
+    kind = ArgExtreme if value.function in ("argmin", "argmax") else Reduction
     if value.function == "add" and kind_of(dtype) in "fc":
-        kind = {Summing.COMPENSATED: Sum, Summing.LOGS: SumOfLogs}.get(value.summing, Fold)
+        kind = {Summing.COMPENSATED: Sum, Summing.LOGS: SumOfLogs}.get(value.summing, Reduction)
     return kind(code, value.function, dtype, lanes, join)

@@ -7,7 +7,12 @@ from collections.abc import Sequence
 from foretell.backends.cpu.loops.arrays import Array, Axis, positions, transposed, viewed, window
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.elementwise import applied, cast
-from foretell.backends.cpu.loops.sweeps import folded, numbers_of, scanned, settled
+from foretell.backends.cpu.loops.sweeps import (
+    evaluated_if_0d,
+    numbers_of,
+    reduced_last_axes,
+    scanned,
+)
 from foretell.kernels.loops.functions import can_reduce, can_scan, kind_of
 from foretell.ops.core.elementwise import FUNCTIONS
 
@@ -33,7 +38,7 @@ def reduced(
     ):
         result = _in_parts(code, lines, function)
     elif any(extent != ONE for extent in lines.shape[rank:]):
-        result = folded(code, function, array.dtype, rank, lines)
+        result = reduced_last_axes(code, function, array.dtype, rank, lines)
     else:
         result = _first_axes(code, lines, rank)
         if identity is not None and kind_of(array.dtype) in "fc":  # which turns -0.0 into 0.0
@@ -47,7 +52,9 @@ def _in_parts(code: LoopCode, array: Array, function: str) -> Array:
     length, rest = divmod(array.shape[axis].most, count := min(_PARTS, array.shape[axis].most))
     axes = [Axis(Extent.of(length) if at == axis else x, (at,)) for at, x in enumerate(array.shape)]
     parts = viewed(code, array, [Axis(Extent.of(count), (axis,), length), *axes])
-    result = folded(code, function, array.dtype, 0, folded(code, function, array.dtype, 1, parts))
+    result = reduced_last_axes(
+        code, function, array.dtype, 0, reduced_last_axes(code, function, array.dtype, 1, parts)
+    )
     if not rest:
         return result
     ranges = [(count * length, Extent.of(rest)) if at == axis else None for at in range(len(axes))]
@@ -62,7 +69,7 @@ def _in_order(code: LoopCode, array: Array, function: str, axes: Sequence[int]) 
     require_elements(code, [length := array.shape[axis]])
     others = [Axis(x, (at,)) for at, x in enumerate(array.shape) if at != axis]
     lines, last = scanned(code, function, array, axis), code.subtract(length.size, 1)
-    return settled(code, viewed(code, lines, others, {axis: last}))
+    return evaluated_if_0d(code, viewed(code, lines, others, {axis: last}))
 
 
 def total(code: LoopCode, array: Array, function: str = "add") -> Array:
@@ -83,7 +90,7 @@ def located(code: LoopCode, array: Array, function: str, axis: int, *, keeps_axi
     if lines.shape[rank] == ONE:
         result = _first_axes(code, along, rank)
     else:
-        result = folded(code, function, "int64", rank, lines, along)
+        result = reduced_last_axes(code, function, "int64", rank, lines, along)
     return _with_axes_kept(code, result, [axis]) if keeps_axis else result
 
 
@@ -101,7 +108,9 @@ def _with_axes_last(code: LoopCode, array: Array, axes: Sequence[int]) -> Array:
 
 def _first_axes(code: LoopCode, array: Array, rank: int) -> Array:
     """Drops all axes but the first `rank`. The dropped ones have length 1."""
-    return settled(code, viewed(code, array, [Axis(array.shape[at], (at,)) for at in range(rank)]))
+    return evaluated_if_0d(
+        code, viewed(code, array, [Axis(array.shape[at], (at,)) for at in range(rank)])
+    )
 
 
 def _with_axes_kept(code: LoopCode, result: Array, axes: Sequence[int]) -> Array:

@@ -16,8 +16,8 @@ from foretell.backends.federated.worker.columns import (
     batches,
     growing_blocks,
 )
-from foretell.backends.federated.worker.kept import Source
 from foretell.backends.federated.worker.similarity import fewest_changes
+from foretell.backends.federated.worker.values import Source
 from foretell.ops.values import is_sparse
 from foretell.support.lazy import cached_property, np
 
@@ -27,7 +27,7 @@ _BEYOND_OWN_SKEW = 50
 """How many times more uneven than the squares of its data a sum may be."""
 
 
-class Weighing:
+class Contributions:
     """The checks for the operands of one operator, which come from `sources`."""
 
     def __init__(self, min_rows: int, sources: Iterable[Source]) -> None:

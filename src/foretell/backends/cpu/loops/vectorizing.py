@@ -21,10 +21,10 @@ from foretell.backends.cpu.loops.core import Value
 from foretell.backends.cpu.loops.counting import Counting
 from foretell.backends.cpu.loops.elementwise import applied, broadcast, cast
 from foretell.backends.cpu.loops.numbers import Number, Type
-from foretell.backends.cpu.loops.overlap import disturbed, in_the_way
+from foretell.backends.cpu.loops.overlap import conflicting_loads, overlapping_loads
 from foretell.backends.cpu.loops.steps import OperatorCall, key_of
 from foretell.backends.cpu.loops.straight_line import BlockWriter
-from foretell.backends.cpu.loops.sweeps import copied, settled, store
+from foretell.backends.cpu.loops.sweeps import copied, evaluated_if_0d, store
 from foretell.ops.core import keys
 from foretell.ops.core.conversions import AS_ARRAY
 from foretell.ops.roles import Role
@@ -34,14 +34,14 @@ _FEWEST_ITERATIONS = 8
 _LINEAR = ("+", "-", "*", "<minus>")
 
 
-def written_at_once(
+def write_vectorized(
     code: LoopCode, border: Border, block: CodeBlock, counter: str, counting: Counting, at: Bindings
 ) -> bool:
     """Writes the vectorized loop, which changes no binding. If it cannot, it writes nothing."""
     most, step = code.most(counting.iterations), counting.step
     if not (counting.ends and step.is_constant and _FEWEST_ITERATIONS <= most < code.room):
         return False
-    mark, (run, end) = code.mark(), code.labels("trips", "endtrips")
+    mark, (run, end) = code.mark(), code.labels("iterations", "enditerations")
     code.begin_step(lambda: None)
     try:
         code.branch(code.value(f"icmp sgt i64 {counting.iterations}, 0"), run, end)
@@ -80,7 +80,7 @@ class _Writer(BlockWriter):
         names = [name for name, _ in self._block.stores]
         is_in_place = all(after[x] == self._before.get(x) and _is_array(after[x]) for x in names)
         pairs = product(self._written_lines, self._touched)
-        if not is_in_place or code.has_guards or any(in_the_way(code, *x) for x in pairs):
+        if not is_in_place or code.has_guards or any(conflicting_loads(code, *x) for x in pairs):
             raise UnsupportedError
 
     def _written(self, saves: int) -> Bindings:
@@ -146,11 +146,11 @@ class _Writer(BlockWriter):
             part = Array(part.element._replace(access=access), (self._line,))
         self._touched.append(part)
         if not _assigns(step):
-            return settled(code, part)
+            return evaluated_if_0d(code, part)
         if not stride or self._line == ONE or self._uses_left[key_of(step.operands[0])]:
             raise UnsupportedError
         for at, x in self._values.items():
-            if self._uses_left[at] and isinstance(x, Array) and disturbed(code, part, x):
+            if self._uses_left[at] and isinstance(x, Array) and overlapping_loads(code, part, x):
                 self._values[at] = copied(code, x)
         self._written_lines.append(part)
         store(code, part, broadcast(code, cast(code, others[0], whole.dtype), part.shape))

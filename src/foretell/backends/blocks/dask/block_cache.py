@@ -16,7 +16,7 @@ _BYTES_IN_A_FILE = 2**28
 """Blocks share a file, as descriptors are few, but a file is freed only with its last block."""
 
 
-class _Shelf:
+class _BlockCache:
     def __init__(self) -> None:
         self._lock = threading.RLock()  # garbage collection may free a block under the lock
         self._held = 0
@@ -43,20 +43,20 @@ class _Shelf:
             return file
 
 
-_SHELF = _Shelf()
+_CACHE = _BlockCache()
 
 
-class Kept:
+class CachedBlock:
     def __init__(self, block: Matrix, room: float) -> None:
         self.piece = Piece.of(None, block)
         self.size = size_of(block)
         self._room = room
         self._block: Any
-        if _SHELF.admits(self.size, room):
-            weakref.finalize(self, _SHELF.release, self.size)
+        if _CACHE.admits(self.size, room):
+            weakref.finalize(self, _CACHE.release, self.size)
             self._block = block if _owns_its_memory(block) else copied(block)
         else:
-            self._block = _SHELF.file_for(self.size).add(block)
+            self._block = _CACHE.file_for(self.size).add(block)
 
     @property
     def resident_bytes(self) -> int:
@@ -73,10 +73,10 @@ class Kept:
         return _arrived, (self.rows(slice(None)), self._room)
 
 
-def _arrived(block: Matrix, room: float) -> Kept | Exception:
+def _arrived(block: Matrix, room: float) -> CachedBlock | Exception:
     """Stores an unpickled block. Dask would retry for ever on an error, so its reader raises it."""
     try:
-        return Kept(block, room)
+        return CachedBlock(block, room)
     except Exception as error:
         return error.with_traceback(None)
 

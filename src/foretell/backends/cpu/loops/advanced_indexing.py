@@ -19,8 +19,8 @@ from foretell.backends.cpu.loops.arrays import (
 from foretell.backends.cpu.loops.code import Extent, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.conversions import index_as_array
 from foretell.backends.cpu.loops.elementwise import applied, broadcast, cast, common_shape
-from foretell.backends.cpu.loops.folds import require_elements
-from foretell.backends.cpu.loops.sweeps import buffer, copied, numbers_of, settled, store
+from foretell.backends.cpu.loops.reductions import require_elements
+from foretell.backends.cpu.loops.sweeps import buffer, copied, evaluated_if_0d, numbers_of, store
 from foretell.kernels.loops.nest import Form
 from foretell.ops.core import keys
 
@@ -97,12 +97,12 @@ def scatter(code: LoopCode, base: str, places: Array, values: Array, function: s
         store(
             code,
             element,
-            applied(code, function, settled(code, element), value) if function else value,
+            applied(code, function, evaluated_if_0d(code, element), value) if function else value,
         )
 
 
 def _element(code: LoopCode, array: Array, at: dict[int, Index]) -> Array:
-    return settled(code, viewed(code, array, [], at))
+    return evaluated_if_0d(code, viewed(code, array, [], at))
 
 
 @contextmanager
