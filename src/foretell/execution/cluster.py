@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from foretell.backends.blocks.dask.access import connect
 from foretell.blocked.store import Capacity, Store
@@ -12,7 +13,7 @@ from foretell.execution.resources import MachineResources
 from foretell.ir.blocks import For
 from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Context
-from foretell.ops.values import lies_elsewhere
+from foretell.ops.values import Value, lies_elsewhere
 from foretell.planner.recompiler import Recompiler
 from foretell.planner.remote_parfor import RemoteParfor
 from foretell.runtime.backend import Blocks
@@ -22,8 +23,18 @@ from foretell.runtime.profiler import Profiler
 from foretell.settings import forces_blocks
 from foretell.support.lazy import cached_property
 
+if TYPE_CHECKING:
+    from foretell.backends.blocks.dask.store import DaskStore
+
 
 class ClusterResources(MachineResources):
+    _inputs: Sequence[Value] = ()
+
+    def hold(self, inputs: Sequence[Value]) -> None:
+        self._inputs = inputs
+        if "_store" in vars(self):  # it is connected
+            self._store.hold(inputs)
+
     def blocks(self) -> Blocks:
         return self._engine(lambda: self._store)
 
@@ -38,8 +49,10 @@ class ClusterResources(MachineResources):
         return cluster_capacity(self._here, self._machine.cluster, self._context.settings)
 
     @cached_property
-    def _store(self) -> Store:
-        return connect(self._context, self._capacity, lambda: self._inputs)
+    def _store(self) -> DaskStore:
+        store = connect(self._context, self._capacity)
+        store.hold(self._inputs)
+        return store
 
 
 class _RemoteLoop:

@@ -28,7 +28,6 @@ class MachineResources:
     def __init__(self, machine: Machine, context: Context) -> None:
         self._machine = machine
         self._context = context
-        self._inputs: Sequence[Value] = ()
 
     @cached_property
     def budget(self) -> float:
@@ -99,7 +98,7 @@ class MachineResources:
         return Engine(self._context)
 
     def hold(self, inputs: Sequence[Value]) -> None:
-        self._inputs = inputs
+        """Only a cluster keeps copies of the inputs."""
 
     def remote_loop(self, loop: For, recompiler: object) -> RemoteLoop | None:
         return None

@@ -116,6 +116,8 @@ class Guard:
 
     def end(self, has_failed: bool = False) -> None:
         self._recycler.end()
+        if uses_cluster(self._settings):
+            self._resources.hold(())  # or else a cached plan would keep them on the workers
         self._federator.end(has_failed)
         if self._offloader is not None and not has_failed:
             self._offloader.device.release()

@@ -25,9 +25,9 @@ def client(cluster):
         yield client
 
 
-def store_of(client, cache_bytes=1e9, warn=None, inputs=tuple):
+def store_of(client, cache_bytes=1e9, warn=None):
     context = SimpleNamespace(settings=ft.Settings(cluster=client), warn=warn)
-    return connect(context, Capacity(1e8, 1e7, 170, 2, cache_bytes, 2, 2e9, 4), inputs)
+    return connect(context, Capacity(1e8, 1e7, 170, 2, cache_bytes, 2, 2e9, 4))
 
 
 def sent_keys(client):
@@ -150,7 +150,8 @@ def test_warnings_and_the_first_error_reach_the_driver(weight, client):
 
 def test_a_shared_value_and_an_input_are_sent_once(client):
     inputs = [ELEMENTS.copy()]
-    store, before = store_of(client, inputs=lambda: inputs), sent_keys(client)
+    store, before = store_of(client), sent_keys(client)
+    store.hold(inputs)
 
     def total():
         tasks = [Call(lambda x: (float(x.sum()),), Shared(inputs[0])) for _ in range(6)]
@@ -158,7 +159,7 @@ def test_a_shared_value_and_an_input_are_sent_once(client):
 
     assert total() == total() == pytest.approx(6 * ELEMENTS.sum())
     assert len(sent_keys(client) - before) == 1
-    inputs = [inputs[0]]  # another run, before which the caller changed it
+    store.hold(inputs)  # another run, before which the caller changed it
     inputs[0][:] = 1
     assert total() == 6 * ELEMENTS.size
 
@@ -175,6 +176,16 @@ def test_a_program_sees_changes_to_its_input(client):
     for _ in range(2):
         assert program.run(X=elements)["s"] == pytest.approx(6 * elements.sum())
         elements += 1
+
+
+def test_a_cached_plan_leaves_no_input_on_the_workers(client):
+    before = sent_keys(client)
+    total = ft.asarray(ELEMENTS).sum().compute(execution="distributed", cluster=client)
+    assert total == pytest.approx(ELEMENTS.sum())
+    deadline = time.monotonic() + 20
+    while sent_keys(client) - before and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not sent_keys(client) - before
 
 
 def test_workers_let_go_of_blocks(client):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from foretell.errors import ResourceError
@@ -12,7 +11,6 @@ if TYPE_CHECKING:
     from foretell.backends.blocks.dask.store import DaskStore
     from foretell.blocked.store import Capacity
     from foretell.ops.operator import Context
-    from foretell.ops.values import Matrix
     from foretell.settings import Settings
 
 
@@ -24,12 +22,8 @@ def survey(settings: Settings) -> ClusterResources:
     return link_for(settings.cluster).survey()
 
 
-def connect(
-    context: Context,
-    capacity: Capacity,
-    inputs: Callable[[], Sequence[Matrix]] = tuple,
-) -> DaskStore:
-    """A store on the cluster. `inputs` gives the same sequence until its matrices change."""
+def connect(context: Context, capacity: Capacity) -> DaskStore:
+    """A store on the cluster."""
     _require_dask()
     cluster, local = context.settings.cluster, None
     if cluster in (None, "local"):  # first, so that it starts while this process loads Dask
@@ -43,7 +37,7 @@ def connect(
     link = link_for(local.address, local.credentials) if local else link_for(cluster)
     if local is None:
         link.check_workers()
-    return DaskStore(link, context, capacity, inputs)
+    return DaskStore(link, context, capacity)
 
 
 def _require_dask() -> None:

@@ -8,7 +8,7 @@ import operator
 import pickle
 import pkgutil
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -93,13 +93,7 @@ def _pieces(future: Any, sizes: Outcome, own: slice) -> Iterator[Piece]:
 class DaskStore:
     is_remote = True
 
-    def __init__(
-        self,
-        link: Link,
-        context: Context,
-        capacity: Capacity,
-        inputs: Callable[[], Sequence[Matrix]],
-    ) -> None:
+    def __init__(self, link: Link, context: Context, capacity: Capacity) -> None:
         self.capacity = capacity
         self._link = link
         self._context = context
@@ -107,10 +101,14 @@ class DaskStore:
         there = context.settings.replace(cluster=None, execution="local", memory=memory)
         self._settings = pickle.dumps(there)
         self._room = capacity.cache_bytes / capacity.workers
-        self._current_inputs = inputs
         self._inputs: Sequence[Matrix] = ()
         self._sent_inputs: dict[_Rows, Any] = {}
         self._copies = Copies()
+
+    def hold(self, inputs: Sequence[Matrix]) -> None:
+        """Until the next call, these matrices do not change, and so are sent only once. The
+        workers drop those of the last call."""
+        self._inputs, self._sent_inputs = inputs, {}
 
     def run(self, tasks: Sequence[Thunk], outputs: Sequence[str]) -> list[Any]:
         if not tasks:
@@ -136,8 +134,6 @@ class DaskStore:
         ]
 
     def _run(self, bundles: Sequence[Sequence[Thunk]], outputs: Sequence[str]) -> list[Any]:
-        if (inputs := self._current_inputs()) is not self._inputs:
-            self._inputs, self._sent_inputs = inputs, {}
         graph = _Graph(self._sent_inputs, len(bundles) <= _ROUNDS_UNQUEUED * self.capacity.slots)
         options = pickle.dumps(RunOptions(graph.name, self._settings, outputs, self._room))
         packed = map(Packer(graph.send).packed, bundles)
