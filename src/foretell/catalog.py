@@ -81,7 +81,7 @@ def definitions(*, core_first: bool = False) -> Iterator[Builtin]:
 
 @cache
 def find_operator(name: str) -> Operator | None:
-    # Generated code is spelled in the core, and must not load all the families before it.
+    # Lazy arrays use the operators in ops.core, so do not load every family listed before those.
     searched = definitions(core_first=name.startswith(("np.", "<as array>")))
     found = next((x for x in searched if x.name == name and isinstance(x, Operator)), None)
     if found is None and name.startswith("<") and name.endswith(">"):

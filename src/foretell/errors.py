@@ -1,4 +1,4 @@
-"""The one exception hierarchy."""
+"""The exceptions that foretell raises, and the source locations in their messages."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Location(NamedTuple):
     """The offsets in `text` of the expression at fault."""
     in_library: bool = False
     calls: tuple[tuple[str, Location], ...] = ()
-    """The calls around it that were inlined, innermost first."""
+    """The inlined calls that enclose this place, innermost first."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}"
@@ -60,7 +60,7 @@ class ForetellError(Exception):
 
     @property
     def shown_at(self) -> Location | None:
-        """The user's own line, where the error arose inside a library."""
+        """Where to report the error: the user's own line, if it arose inside a library."""
         places = [self.location, *[place for _, place in self._stack]] if self.location else []
         return next((place for place in places if not place.in_library), self.location)
 
@@ -78,14 +78,14 @@ class ForetellError(Exception):
 
 
 class ScriptError(ForetellError):
-    """A fault in the user's script or files."""
+    """An error in the user's script or files."""
 
     plan: Any = None
-    """If it ended a run that `explain` made, the `Plan` with what had run until then."""
+    """If the error ended a run that `explain` made, the `Plan` with what had run until then."""
 
 
 class ResourceError(ScriptError):
-    """The memory, disk, cluster or GPU that a plan needs is not to be had."""
+    """The memory, disk, cluster or GPU that a plan needs is not available."""
 
 
 class UsageError(ForetellError):
@@ -101,11 +101,11 @@ class IndexingError(ScriptError, IndexError):
 
 
 class UnsupportedError(UsageError, TypeError):
-    """Something that NumPy can do and foretell cannot, or that neither can do with these dtypes."""
+    """An operation that foretell does not support, or that is invalid for these dtypes."""
 
 
 class NoValueError(UsageError, TypeError):
-    """The value of a placeholder was asked for, or of the state of a loop."""
+    """The code asked for the value of a placeholder or of a loop's state, which has none."""
 
 
 class UnknownFunctionError(UsageError, AttributeError):
@@ -113,7 +113,7 @@ class UnknownFunctionError(UsageError, AttributeError):
 
 
 class InternalError(ForetellError):
-    """A fault in foretell."""
+    """A bug in foretell."""
 
 
 def suggestion(name: str, candidates: Iterable[str]) -> str:

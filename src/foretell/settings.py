@@ -25,7 +25,7 @@ _MOST_OF_ANYTHING = 10**9
 
 
 def byte_count(size: float | str) -> int:
-    """Of a number, or of text such as 500MB or 1.5GiB."""
+    """The bytes in a size that is a number, or text such as 500MB or 1.5GiB."""
     if not isinstance(size, str):
         return int(size)
     match = re.fullmatch(NUMBER_PATTERN + "(?:([kmgtp])(i?))?b?", size.lower())
@@ -59,7 +59,7 @@ class Settings(Record):
     fusion: FusionMode = "auto"
     """With "auto", a kernel is compiled only where it should save more than its compile time."""
     strict_math: bool = False
-    """Keep the order of arithmetic, and let unstored zeros meet NaN and Inf in products."""
+    """Keep the order of arithmetic, and multiply sparse zeros by NaN and Inf as dense ones are."""
     disable: frozenset[str] = frozenset()
     """Names of passes and rules to skip."""
     threads: int | None = None
@@ -76,31 +76,31 @@ class Settings(Record):
     cluster: Any = None
     """A Dask scheduler's address, a `dask.distributed.Client`, or "local" for new processes."""
     workers: int | None = None
-    """How many a local cluster gets, or a forecast assumes."""
+    """The number of workers that a local cluster gets, or that a forecast assumes."""
     block_rows: int | None = None
-    """By default, blocks are as tall as the budget allows."""
+    """The rows in a block. By default, as many as the budget allows."""
     gpu: bool | GpuChoice = False
-    """True uses the GPU for the steps that gain, and "force" for all that it can run. The name of
-    a card plans for that one, from its data sheet."""
+    """True uses the GPU for the steps that it speeds up, and "force" for all that it can run. The
+    name of a card plans for that card, from its data sheet."""
     gpu_memory: int | None = None
     """The budget for matrices on the GPU. By default, what the card has."""
     lineage: bool = False
     """Each `write` leaves a trace of how its value was computed, as NAME.lineage."""
     reuse: bool = False
-    """Keep results by how they were made, for this run and later ones in the process."""
+    """Cache results by how they were computed, for this run and later ones in the process."""
     site_ca: str | None = None
     """A PEM file of the authority that signed the certificates of federated sites."""
     site_cert: str | None = None
     site_key: str | None = None
-    """These two are the PEM files with which this client proves itself to the sites."""
+    """`site_cert` and `site_key` are the PEM files that authenticate this client to the sites."""
     site_token_file: str | None = None
-    """It holds one token, or a line `HOST:PORT TOKEN` for each site."""
+    """A file with one token, or with a line `HOST:PORT TOKEN` for each site."""
     site_timeout: float = 10.0
     """Seconds after which a site that gives no sign of life counts as down."""
     verify: bool = False
     """Check the IR after each pass and each inferred size against the real value. Slow."""
 
-    if TYPE_CHECKING:  # more is accepted than is stored
+    if TYPE_CHECKING:  # the constructor accepts more types than the fields store
 
         def __init__(
             self,
@@ -178,7 +178,7 @@ class Settings(Record):
 
 
 def visible_cpus() -> int:
-    """Those that the process may run on. A quota may keep it from using them all."""
+    """The number of CPUs that the process may run on. A quota may keep it from using them all."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -194,7 +194,7 @@ def uses_cluster(settings: Settings) -> bool:
 
 
 def configured(settings: Settings | None, changes: Mapping[str, Any]) -> Settings:
-    """For a function that takes `settings=`, and the fields of that as keywords."""
+    """The settings for a function that takes both `settings=` and single fields as keywords."""
     if settings is None and not changes:
         return DEFAULT_SETTINGS
     if settings is not None and not isinstance(settings, Settings):
@@ -210,7 +210,7 @@ def configured(settings: Settings | None, changes: Mapping[str, Any]) -> Setting
 def split_settings(
     settings: Settings, keywords: Mapping[str, Any], own: Container[str]
 ) -> tuple[Settings, dict[str, Any]]:
-    """For keywords that are passed on to a function. Its `own` parameters come before fields."""
+    """Separates settings from a function's keywords. A name in `own` goes to the function."""
     changes = {k: x for k, x in keywords.items() if k in Settings._fields and k not in own}
     return configured(settings, changes), {k: x for k, x in keywords.items() if k not in changes}
 

@@ -17,7 +17,7 @@ class BodyBuilder:
         self.assigned = set(parameters)
         """The variables that may have a value at this point."""
         self.assigned_above = set(self.assigned)
-        """Those among them that need no earlier iteration of a loop for it."""
+        """The assigned variables that do not depend on an earlier iteration for their value."""
         self.surplus_targets: dict[str, ScriptError] = {}
         """Targets that a call had no result for, each with the error for reading it."""
         self._blocks: list[Block] = []
@@ -89,6 +89,6 @@ class BodyBuilder:
 
 
 def outlives_block(builtin: Builtin) -> bool:
-    """Whether what follows a call must be planned apart from it."""
+    """Whether the code after a call of this builtin must be planned in a separate block."""
     operator = catalog.find_operator(builtin.name) if isinstance(builtin, Macro) else builtin
     return isinstance(operator, Operator) and (operator.sized_by_data or operator.is_barrier)

@@ -1,4 +1,4 @@
-"""Values on their way between Python and a program."""
+"""Converts the inputs and outputs of a program from and to Python's types."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def to_value(name: str, value: Any) -> Value:
 
 
 def valid_sparse(name: str, matrix: Any) -> Any:
-    """The matrix itself, once it is safe to hand to SciPy or to a kernel."""
+    """Returns the matrix, after checking that it is safe to pass to SciPy or to a kernel."""
     try:
         check_sparse(matrix)
     except ValueError as error:
@@ -75,7 +75,7 @@ def valid_sparse(name: str, matrix: Any) -> Any:
 def to_python(
     outputs: Mapping[str, Value], inputs: Iterable[Value], *, keep_arrow: bool = False
 ) -> dict[str, Any]:
-    """Frames become pandas DataFrames, unless `keep_arrow`."""
+    """The outputs as Python values. Frames become pandas DataFrames, unless `keep_arrow`."""
     plain = unshared(outputs.values(), _leaves(inputs))
     return dict(zip(outputs, plain if keep_arrow else _with_pandas(plain), strict=True))
 
@@ -96,7 +96,7 @@ def _with_pandas(value: Any) -> Any:
 def unshared(outputs: Iterable[Value], inputs: Iterable[Value]) -> list[Any]:
     """The outputs, sharing no memory with the inputs or with each other.
 
-    A federated one is collected if its sites allow that, and else stays with them.
+    A federated output is collected if its sites allow that, and otherwise stays there.
     """
     outputs = list(outputs)
     if all(map(is_scalar, outputs)):

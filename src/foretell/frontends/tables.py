@@ -15,7 +15,7 @@ _NOTES = "foretell"
 
 
 def _is_a(value: Any, module: str, *classes: str) -> bool:
-    """Without importing the module: if nobody has, this is none of its objects."""
+    """`isinstance` without importing the module: if it is not loaded, it has no instances."""
     loaded = sys.modules.get(module)
     return loaded is not None and isinstance(value, tuple(getattr(loaded, x) for x in classes))
 
@@ -90,7 +90,7 @@ def require_exact_integers(name: str, elements: Any) -> None:
 
 
 def _numbers(name: str, label: str, column: Any) -> Any:
-    """In the column's own dtype, or as float64 with NaN if some are missing."""
+    """A column's values in its own dtype, or as float64 with NaN if some are missing."""
     place = f'the column "{label}" of {name}'
     if _has_plain_numbers(column):
         require_exact_integers(place, elements := np.asarray(column))
@@ -144,7 +144,7 @@ def _held_as(arrow_type: Any) -> Any:
 
 
 def to_pandas(frame: Any) -> Any:
-    """The frame itself, if pandas is not installed."""
+    """A frame as a DataFrame, or unchanged if pandas is not installed."""
     try:
         import pandas as pd
     except ImportError:

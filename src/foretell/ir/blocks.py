@@ -20,44 +20,44 @@ class Usage(NamedTuple):
     """The variables that some code touches."""
 
     reads: frozenset[str] = frozenset()
-    """Those whose value from before it may be read."""
+    """The variables whose earlier values may be read."""
     writes: frozenset[str] = frozenset()
     always_writes: frozenset[str] = frozenset()
 
 
 class Iterations(NamedTuple):
-    """How often a loop's body is expected to run. It guides cost, and no more."""
+    """How often a loop's body is expected to run. This guides only costs."""
 
     times: int | None = None
     is_limit: bool = False
     """The loop may end sooner."""
     is_average: bool = False
-    """They follow the counter of a loop around it."""
+    """The count depends on the counter of an enclosing loop, and `times` is its average."""
     most: int | None = None
-    """Its limit, where a forecast expects it to end well before that."""
+    """The loop's limit, where a forecast expects it to end well before that."""
 
 
 UNKNOWN_ITERATIONS = Iterations()
 
 
 class Native(NamedTuple):
-    """A loop may run as one compiled function. These estimates, in seconds, say when."""
+    """Estimates, in seconds, that decide when to compile a loop into one function."""
 
     gain: float
-    """For each iteration."""
+    """The time saved in each iteration."""
     compiling: float
     due: float
-    """What its iterations must be seen to waste before it is compiled; 0 if they are known to."""
+    """The time to lose in uncompiled iterations before compiling; 0 to compile at once."""
 
 
 class Parallelism(NamedTuple):
-    """How a parfor treats the variables from before it that it changes."""
+    """How a parfor treats the outer variables that it changes."""
 
     merged: tuple[str, ...]
-    """Each iteration sets elements of its own."""
+    """Matrices in which each iteration sets different elements."""
     summed: tuple[str, ...]
     replaced: tuple[str, ...]
-    """Each iteration sets them before it reads them."""
+    """Variables that each iteration sets before it reads them."""
     checked: bool
     in_order_because: str | None
     most_workers: int | None
@@ -68,10 +68,10 @@ class Repetition(NamedTuple):
 
     counter: str
     changing: frozenset[str]
-    """The variables that its body may set."""
+    """The variables that the loop's body may set."""
     iterations: int | None
     blocks: int
-    """Of its body."""
+    """The number of blocks in the loop's body."""
 
 
 class Block(Record):
@@ -98,7 +98,7 @@ Body = tuple[Block, ...]
 
 class Statement(NamedTuple):
     target: str | None
-    """None for a hop that is there for its effect."""
+    """None for a hop that runs only for its side effect."""
     hop: Hop
 
 
@@ -107,11 +107,11 @@ class BasicBlock(Block):
 
     statements: tuple[Statement, ...]
     runs: float = 1.0
-    """How often it is expected to run: a guess, for the optimizer alone."""
+    """How often the block is expected to run: a guess, only for the optimizer."""
     runs_guessed: bool = False
-    """It lies in a loop whose iterations are unknown."""
+    """The block is inside a loop with an unknown number of iterations."""
     native: bool = False
-    """It is compiled with the loop around it."""
+    """The block is compiled with the enclosing loop."""
     repetition: Repetition | None = None
 
     @cached_property
@@ -158,7 +158,7 @@ class If(Block):
     known: bool | None = None
     """The condition's value, where it is certain."""
     taken: float | None = None
-    """The share of its runs in which a forecast assumes the condition to hold."""
+    """The fraction of runs in which a forecast assumes that the condition holds."""
     is_rare: bool = False
     """Only unusual data take `then`, so estimates leave it out. Bounds do not."""
 
@@ -203,7 +203,7 @@ class For(Block):
     """A counting loop."""
 
     counter: str
-    """It has no value after the loop."""
+    """The counter has no value after the loop."""
     bounds: tuple[str, ...]
     """The first value, the last, and perhaps the step."""
     body: Body
@@ -211,7 +211,7 @@ class For(Block):
     counts: range | None = None
     """The counter's values, where they are certain to be consecutive and rising."""
     outputs: frozenset[str] = frozenset()
-    """The variables that it may set and that are needed after it."""
+    """The variables that the loop may set and that are needed after it."""
     native: Native | None = None
     iterations: Iterations = UNKNOWN_ITERATIONS
 

@@ -17,7 +17,7 @@ from foretell.ir.spans import Origin, Span
 
 
 def formula_text(operands: Sequence[Hop], steps: Sequence[Hop]) -> str:
-    """Each step follows its inputs, and the last gives the result."""
+    """The formula as text. Each step must follow its inputs, and the last gives the result."""
     number = {hop: at for at, hop in enumerate((*operands, *steps))}
     entries = [
         hop.payload if hop.op == LITERAL else [hop.op, *[number[x] for x in hop.inputs]]

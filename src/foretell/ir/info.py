@@ -67,19 +67,22 @@ DTYPE_BYTES = {
 }
 _SPARSE_INDEX_BYTES = 4
 _MOST_BESIDE_TEXT = ELEMENT_BYTES + 1
-"""For a frame's element: a number or a string's offset, and the flag that it is missing."""
+"""The most bytes in a frame's element besides text: a number or offset, and a missing flag."""
 
 
 class Info(NamedTuple):
-    """All is certain but `density`, `sparse`, and `pattern` to `element_bytes`, which guide
-    plans."""
+    """What is known about a value.
+
+    The fields are facts, except for the estimates `density`, `sparse`, and `pattern` to
+    `element_bytes`, which only guide plans.
+    """
 
     kind: Kind
     element_type: ElementType = ElementType.UNKNOWN
     rows: Size = UNKNOWN_SIZE
-    """For a list, its length. For an array, that of its first axis."""
+    """For a list, its length. For an array, the length of its first axis."""
     cols: Size = UNKNOWN_SIZE
-    """For an array, the elements at each position of its first axis."""
+    """For an array, the product of its other lengths."""
     nnz: Size = UNKNOWN_SIZE
     density: float = 1.0
     """The expected share of non-zero elements."""
@@ -90,25 +93,25 @@ class Info(NamedTuple):
     items: tuple[Info, ...] | None = None
     """The entries of a list, or the results of an operator that has several, if known."""
     numeric: bool = False
-    """For a scalar whose element is unknown: it is no string."""
+    """A scalar of unknown element type is known not to be a string."""
     most_text: int | None = None
-    """For a frame: all its strings together have at most so many bytes, if that is known."""
+    """An upper bound on the total bytes of a frame's strings, if known."""
     pattern: int | None = None
-    """Sparse matrices with the same one are expected to have their entries in the same places."""
+    """Sparse matrices with the same pattern are expected to store the same positions."""
     spread: Spread | None = None
-    """How a matrix is expected to lie at federated sites, unless a plan collects it."""
+    """How a matrix is expected to be split over federated sites, unless a plan collects it."""
     uniform: bool = False
-    """All its elements are expected to be the same."""
+    """All the elements are expected to be equal."""
     triangular: bool = False
     """A matrix is expected to have only zeros on one side of its diagonal."""
     element_bytes: float = ELEMENT_BYTES
-    """What a frame's element is expected to take on average, with its text."""
+    """The bytes in an element. For a frame, the expected average, including text."""
     dims: Dims | None = None
     """An array's length along each axis; None if its rank and dtype are unknown."""
     dtype: str = ""
-    """An array's, by NumPy's name."""
+    """NumPy's name for an array's dtype."""
     packed: bool = False
-    """The array is certain to lie in row order, with no gaps."""
+    """The array is certain to be C-contiguous."""
 
     @property
     def is_matrix(self) -> bool:
@@ -146,12 +149,12 @@ class Info(NamedTuple):
 
     @property
     def axes(self) -> Dims | None:
-        """Of a matrix, an array or a frame, the size along each."""
+        """The size along each axis of a matrix, an array or a frame."""
         return (self.rows, self.cols) if self.has_elements and not self.is_array else self.dims
 
     @property
     def lengths(self) -> tuple[int, ...] | None:
-        """The same, if all are known. For an array, `shape` has only its rows and the rest."""
+        """The length of each axis, if all are known. For an array, `shape` is just (rows, cols)."""
         if self.dims is None:
             return self.shape
         known = tuple([x.exact for x in self.dims if x.exact is not None])
@@ -159,7 +162,7 @@ class Info(NamedTuple):
 
     @property
     def is_bounded(self) -> bool:
-        """Whether the figures below mean anything."""
+        """Whether the sizes have upper bounds, without which the figures below mean nothing."""
         if self.has_elements:
             return self.rows.high is not None and self.cols.high is not None
         if self.kind is Kind.LIST or self.kind is Kind.RESULTS:
@@ -235,7 +238,8 @@ class Info(NamedTuple):
         )
 
     def widen(self, other: Info) -> Info:
-        """Like `join`, but it gives up on whatever still changes, so that a loop's sizes settle."""
+        """Like `join`, but whatever still changes becomes unknown, so that a loop's sizes
+        converge."""
         joined = self.join(other)
         if joined == self or joined.kind is not self.kind:
             return joined
@@ -262,7 +266,7 @@ class Info(NamedTuple):
 
     @property
     def outline(self) -> str:
-        """Of what has elements, such as `10 x 20`, or `10 x 20 x 30 float32` for an array."""
+        """The shape as text, such as `10 x 20`, or `10 x 20 x 30 float32` for an array."""
         return f"{' x '.join(map(str, self.axes or ()))} {self.dtype}".strip()
 
     def __str__(self) -> str:

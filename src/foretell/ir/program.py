@@ -12,7 +12,7 @@ from foretell.support.recursion import recursive
 
 class Function(NamedTuple):
     name: str
-    """As the user wrote it."""
+    """The name as the user wrote it."""
     parameters: tuple[str, ...]
     results: tuple[str, ...]
     body: Body
@@ -23,7 +23,7 @@ class Program(NamedTuple):
     main: Function
     """Its parameters are the program's inputs, and its results the outputs."""
     functions: Mapping[str, Function]
-    """By the key that calls use. A function has one copy for each set of argument sizes."""
+    """Keyed as in `Call.function`. A function has one copy for each set of argument sizes."""
 
     def blocks(self) -> Iterator[Block]:
         for function in (self.main, *self.functions.values()):
@@ -39,7 +39,7 @@ class Program(NamedTuple):
         return self.map_blocks(lambda b: [change(b) if isinstance(b, BasicBlock) else b])
 
     def pruned(self) -> Program:
-        """Without the functions that nothing calls. Unless they recurse, callers come first."""
+        """The program without uncalled functions. Unless they recurse, callers come first."""
         finished: list[str] = []
         seen: set[str] = set()
 

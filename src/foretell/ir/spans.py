@@ -36,7 +36,7 @@ class Source:
 
 
 class Span(NamedTuple):
-    """A stretch of source, by character offsets."""
+    """A range of source text, by character offsets."""
 
     source: Source
     start: int
@@ -44,7 +44,7 @@ class Span(NamedTuple):
     focus: int
     """Where the caret goes: the operator of `a + b`, the name of a call."""
     calls: tuple[tuple[str, Span], ...] = ()
-    """The inlined functions that it lies in and where each was called, innermost first."""
+    """The enclosing inlined functions and where each was called, innermost first."""
 
     @property
     def line(self) -> int:
@@ -56,7 +56,7 @@ class Span(NamedTuple):
 
     @property
     def outside_library(self) -> Span | None:
-        """Itself, or else the user's call that it was inlined at."""
+        """This span, or if it is in a library, the user's call at which it was inlined."""
         spans = (self, *[call for _, call in self.calls])
         return next((span for span in spans if not span.source.in_library), None)
 
@@ -81,12 +81,12 @@ class Span(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """Where an operation was written, and its operands, so that errors use the user's names."""
+    """Where an operation and its operands were written, so that errors use the user's names."""
 
     span: Span
     operands: tuple[Span | None, ...] = ()
     folded: bool = False
-    """It became a literal only through what the compiler knew of this run."""
+    """The hop was folded to a literal from what the compiler knew of this run."""
     name: str = ""
     """For a report on NumPy code: the variable that holds its result, or else its text."""
 

@@ -1,4 +1,4 @@
-"""How a federated matrix lies at its sites, and what each site lets out of its piece."""
+"""How a federated matrix is split over its sites, and the privacy label of each piece."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _RANKS = {level: rank for rank, level in enumerate(Level)}
 
 
 class Label(NamedTuple):
-    """Of one piece. The default is that of a value that the client sent."""
+    """The privacy label of one piece. The default is that of a value that the client sent."""
 
     level: Level = Level.PUBLIC
     min_rows: int = 1
@@ -44,7 +44,8 @@ class Share(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """A site keeps a share of columns transposed, so each piece is `size` rows tall."""
+    """The pieces of a federated matrix. A site stores a share of columns transposed, so each piece
+    has `size` rows."""
 
     shares: tuple[Share, ...]
     by_columns: bool = False
@@ -68,7 +69,7 @@ class Spread(NamedTuple):
         return self.by_columns == other.by_columns and self.cuts == other.cuts
 
     def join(self, other: Spread) -> Spread:
-        """A guess for a value that is one of two. In a loop it settles, as only labels change."""
+        """A guess for a value that is one of two. It converges in a loop, as only labels change."""
         if not self.lies_like(other):
             return self
         pairs = zip(self.shares, other.shares, strict=True)

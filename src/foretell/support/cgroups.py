@@ -10,7 +10,7 @@ from functools import cache
 
 @cache
 def memory_limit(root: str = "/") -> int | None:
-    """In bytes. Above `memory.high` a process is not killed, but slowed almost to a stop."""
+    """The limit in bytes. Above `memory.high` a process is not killed, but almost stops."""
     files = [
         *_files(root, "", "memory.high"),
         *_files(root, "", "memory.max"),
@@ -29,7 +29,7 @@ def cpu_limit(root: str = "/") -> int | None:
 
 
 def _files(root: str, controller: str, name: str) -> Iterator[str]:
-    """In this process's group and each above it, as a limit may be set on any of them."""
+    """The file's path in this process's group and in each parent, as any may set a limit."""
     groups: dict[str, str] = {}
     with suppress(OSError, ValueError), open(os.path.join(root, "proc/self/cgroup"), "rb") as lines:
         for line in lines:
@@ -41,7 +41,7 @@ def _files(root: str, controller: str, name: str) -> Iterator[str]:
 
 
 def _numbers(path: str) -> list[int]:
-    """None at all if the file is missing, or says "max"."""
+    """The numbers in a file, or an empty list if it is missing or says "max"."""
     with suppress(OSError, ValueError), open(path, "rb") as file:
         return [int(word) for word in file.read().split()]
     return []

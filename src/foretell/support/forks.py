@@ -28,11 +28,11 @@ _awaited: list[LockType] = []
 _forking = allocate_lock()
 _in_blas: list[int] = []
 _held_for_fork: dict[int, list[LockType]] = {}
-"""By the thread that forks, which then holds the import lock too."""
+"""The locks that each forking thread holds. It then holds the import lock too."""
 
 
 def new_lock() -> LockType:
-    """A lock that is free in a child. What it guards must be usable at every moment."""
+    """A lock that is released in a forked child. What it guards must be valid at every moment."""
     lock = allocate_lock()
     _released_in_child.add(lock)
     return lock
@@ -46,7 +46,8 @@ def new_awaited_lock() -> LockType:
 
 
 def delaying_forks(kernel: Callable[..., _Result]) -> Callable[..., _Result]:
-    """OpenBLAS stops its threads before a fork, and a call that was using them never returns."""
+    """Wraps a kernel so that a fork waits for it. OpenBLAS stops its threads before a fork, and a
+    call that was using them never returns."""
 
     def call(*operands: object) -> _Result:
         if (thread := get_ident()) in _in_blas:

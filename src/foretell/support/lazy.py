@@ -28,7 +28,7 @@ __all__ = [
 ]
 
 after_import: list[Callable[[], None]] = []
-"""Each is called when a library may have been loaded."""
+"""Callbacks that run whenever a library may have been loaded."""
 
 _UNUSED_BY_SCIPY = ("f2py", "testing", "polynomial")
 _trims_imports = False
@@ -73,7 +73,7 @@ class _WithoutPandas:
 
 @cache
 def _let_arrow_miss_pandas() -> None:
-    """Arrow looks for it once as values come in and once as they go out, and then not again."""
+    """Hides pandas from Arrow, which looks for it only at its first conversion each way."""
     arrow, finder = importlib.import_module("pyarrow"), _WithoutPandas()
     sys.meta_path.insert(0, finder)
     try:
@@ -83,7 +83,7 @@ def _let_arrow_miss_pandas() -> None:
 
 
 def _scipy_module(name: str) -> Any:
-    """SciPy copies all of NumPy's names, and so would load all of its packages."""
+    """Imports from SciPy, which copies all of NumPy's names and so would load all its packages."""
     names = vars(importlib.import_module("numpy"))
     deferred = {x: LazyModule(f"numpy.{x}") for x in _UNUSED_BY_SCIPY if x not in names}
     names.update(deferred)
@@ -96,8 +96,11 @@ def _scipy_module(name: str) -> Any:
 
 
 class _CachedProperty:
-    """That of Python 3.11 holds one lock for all instances, which a forked child, or a recursion
-    that continues on another thread, would wait for forever. If threads race, one value wins."""
+    """A `cached_property` with no lock. If threads race, one value wins.
+
+    That of Python 3.11 holds one lock for all instances, which a forked child, or a recursion that
+    continues on another thread, would wait for forever.
+    """
 
     def __init__(self, compute: Callable[[Any], Any]) -> None:
         self._compute = compute
@@ -111,7 +114,8 @@ class _CachedProperty:
 
 @cache
 def load_modules(package: str, names: tuple[str, ...]) -> None:
-    """For modules that register what they define, and import the registry to do so."""
+    """Imports modules that register their definitions. They import the registry, so it cannot
+    import them at its top."""
     for name in names:
         importlib.import_module(f"{package}.{name}")
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 SOURCE_BYTES = 16 * 2**20
 NESTING = 500
-"""Brackets, operands and bodies inside each other. A flat chain such as a + b + c counts once."""
+"""The depth of nested brackets, operands and bodies. A flat chain such as a + b + c counts once."""
 CALL_DEPTH = 5_000
 
 METADATA_BYTES = 16 * 2**20
@@ -42,7 +42,7 @@ def read_limited(stream: BinaryIO | BufferedIOBase, most: int, kind: str) -> byt
 
 
 def stored_bytes(stream: BinaryIO | BufferedIOBase) -> int:
-    """0 if the system does not tell."""
+    """The size of the stream's file, or 0 if the system does not report one."""
     try:
         return os.fstat(stream.fileno()).st_size
     except OSError:

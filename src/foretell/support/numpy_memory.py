@@ -32,7 +32,7 @@ _table = ctypes.cast(capsule_pointer(_api, None), ctypes.POINTER(c_void_p))
 install = PYFUNCTYPE(py_object, py_object)(_table[_SET_HANDLER])
 installed = PYFUNCTYPE(py_object)(_table[_GET_HANDLER])
 DEFAULT = py_object.from_address(_table[_DEFAULT_HANDLER]).value
-"""Like what `install` takes and `installed` gives, it is a capsule."""
+"""The default handler. It is a capsule, like what `install` takes and `installed` returns."""
 
 
 def copy_of(capsule: object) -> Handler:
@@ -40,6 +40,7 @@ def copy_of(capsule: object) -> Handler:
 
 
 def capsule_of(handler: Handler, *needed: object) -> object:
-    """The handler and what it needs are never freed, since arrays may die after all modules."""
+    """A capsule for the handler. Neither it nor `needed` is freed, as arrays may outlive
+    modules."""
     ctypes.pythonapi.Py_IncRef(py_object((handler, needed, _CAPSULE_NAME)))
     return new_capsule(ctypes.addressof(handler), _CAPSULE_NAME, None)

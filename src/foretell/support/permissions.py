@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 _ACL_ATTRIBUTE = "system.posix_acl_access"
 _ACL_TAGS_IN_THE_MODE = (0x01, 0x10, 0x20)
-"""Those of the owner, the mask and the others."""
+"""The tags of the owner, the mask and the others."""
 
 
 class Access(NamedTuple):
@@ -23,16 +23,16 @@ class Access(NamedTuple):
     """Linux's access control list. With one, the group's bits are the most that it grants."""
 
     def within(self, limit: Access) -> Access:
-        """Without whatever `limit` denies to anyone but the owner."""
+        """This access, without whatever `limit` denies to anyone but the owner."""
         if self.group == limit.group and _acl_entries(self.acl) == _acl_entries(limit.acl):
             allowed = limit.mode
-        else:  # they sort users differently, so only what `limit` allows to all is certain
+        else:  # the groups differ, so keep only what `limit` allows to everyone
             allowed = 0 if limit.acl else (limit.mode >> 3 & limit.mode & 0o7) * 0o11
         return self._replace(mode=self.mode & (0o700 | allowed))
 
 
 def access_to(path: str) -> Access:
-    """For a folder, the access to all that is in it."""
+    """The access to a file, or to a folder together with everything in it."""
     access = _own_access(path)
     if os.path.isdir(path):
         access = access._replace(mode=access.mode & 0o666 | 0o600).within(_entry_to(path))
@@ -42,14 +42,14 @@ def access_to(path: str) -> Access:
 
 
 def within_folders(access: Access, path: str, apart_from: str) -> Access:
-    """Without those who cannot enter the folders above `path` that are not above `apart_from`."""
+    """The access without users who cannot enter a parent of `path` that `apart_from` lacks."""
     for folder in set(Path(path).parents) - set(Path(apart_from).parents):
         access = access.within(_entry_to(str(folder)))
     return access
 
 
 def grant(path: str, access: Access) -> None:
-    """Call it while nobody else can reach `path`, since an open file outlasts its permissions."""
+    """Sets the permissions. Nobody else may reach `path` yet, as an open file stays readable."""
     status = os.stat(path)
     if status.st_gid != access.group:
         try:
@@ -74,14 +74,14 @@ def _own_access(path: str) -> Access:
 
 
 def _entry_to(folder: str) -> Access:
-    """Everything for those who may enter it, and nothing for the rest."""
+    """Full access for users who may enter the folder, and none for the rest."""
     access = _own_access(folder)
     return access._replace(mode=(access.mode & 0o111) * 0o7)
 
 
 def _acl(path: str) -> bytes | None:
     if sys.platform == "linux":
-        with suppress(OSError):  # it has none
+        with suppress(OSError):  # the file has no ACL
             return os.getxattr(path, _ACL_ATTRIBUTE)
     return None
 

@@ -21,14 +21,14 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 _MOST_FRAMES = 500
-"""However high the limit is, as a thread's C stack may be small."""
+"""The most frames on one thread, however high the limit is, as its C stack may be small."""
 _MOST_THREADS = 400
 """Enough for the stated limit on nested calls."""
 _SECONDS_TO_STOP = 1.0
-"""After Ctrl-C. Compiled code notices that only on the main thread."""
+"""How long to wait for a thread after Ctrl-C, which compiled code notices only on the main one."""
 
 _threads: ContextVar[list[int]] = ContextVar("threads")
-"""Those that one recursion has continued on. The last one is running."""
+"""The threads that one recursion has continued on. The last one is running."""
 _stack_locals: WeakSet[StackLocal] = WeakSet()
 
 

@@ -11,7 +11,8 @@ from foretell.support.permissions import access_to, grant
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    """A reader sees the old file or the new one. A pipe or a device is written into."""
+    """Writes so that a reader sees the old file or the new one. Pipes and devices are not
+    replaced."""
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             with open(path, "wb") as stream:
@@ -44,7 +45,7 @@ def prepare_to_replace(draft: str, earlier: str) -> None:
 
 
 def flush(path: str) -> None:
-    """A folder is flushed with all that is in it."""
+    """Flushes a file, or a folder with everything in it, to the disk."""
     if os.path.isdir(path):
         for name in os.listdir(path):
             flush(os.path.join(path, name))
@@ -55,7 +56,7 @@ def flush(path: str) -> None:
 
 
 def flush_folder(folder: str) -> None:
-    """Makes the renames in it last. Windows and some file systems offer no way to."""
+    """Makes the renames in a folder durable. Windows and some file systems offer no way to."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:

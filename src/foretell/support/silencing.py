@@ -21,7 +21,7 @@ class _ByContext(type):
 
 
 class _IgnoredHere(Warning, metaclass=_ByContext):
-    """As the category of a filter, it matches what the thread that warns has asked to ignore."""
+    """A filter category that matches whatever the current thread has asked to ignore."""
 
 
 @contextmanager

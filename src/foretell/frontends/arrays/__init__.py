@@ -1,1 +1,1 @@
-"""The NumPy-style front end: lazy arrays, `jit` and control flow, built straight into the IR."""
+"""The NumPy-style front end: lazy arrays and their control flow, built directly into the IR."""

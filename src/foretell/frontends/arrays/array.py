@@ -31,9 +31,9 @@ if TYPE_CHECKING:
     from foretell.reports.plan import Plan
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-"""Of the Python array API standard."""
+"""The supported versions of the Python array API standard."""
 DEVICE = "cpu"
-"""Values arrive there, wherever a plan chooses to do the work."""
+"""The device of all results, wherever a plan does the work."""
 _DLPACK_CPU = 1
 
 
@@ -56,7 +56,8 @@ class Array(Holder, NumPyMethods):
     __hash__ = None  # type: ignore[assignment]
 
     def _foretell_at_sites(self) -> Any:
-        """As an input of DML, if it comes from a federated matrix, whose rows are not to move."""
+        """The value to pass to DML if it derives from a federated matrix, whose rows must stay
+        put."""
         graph = Graph([(term := self._foretell_term).node])
         if graph.is_federated and term.shape and evaluation.is_computable(graph):
             return evaluation.kept_value(as_matrix(term.node), DEFAULT_SETTINGS)
@@ -72,7 +73,7 @@ class Array(Holder, NumPyMethods):
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        """A length that depends on data is computed, or if there is no data, is a lazy integer."""
+        """A length that depends on data is computed, or is a lazy integer if there is no data."""
         term = self._foretell_term
         if None not in term.shape:
             return term.shape
@@ -93,7 +94,7 @@ class Array(Holder, NumPyMethods):
 
     @property
     def nbytes(self) -> Any:
-        """Of the dense result."""
+        """The bytes of the result as a dense array."""
         return self.size * self.itemsize
 
     def compute(self, *, settings: Settings | None = None, **changes: Any) -> Any:
@@ -203,7 +204,7 @@ class Array(Holder, NumPyMethods):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """It computes the values, and hands them over."""
+        """Computes the array, and exports the result."""
         options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
         given: dict[str, Any] = {name: x for name, x in options.items() if x is not None}
         return np.asarray(self._dense()).__dlpack__(**given)
@@ -254,7 +255,7 @@ class Array(Holder, NumPyMethods):
         return self.copy("K")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the value, as the places in this process's code mean nothing elsewhere."""
+        """Pickles the value, as this process's code positions mean nothing in another."""
         return _restored, (self.compute(), self._term.is_matrix_class)
 
     def __repr__(self) -> str:

@@ -56,10 +56,10 @@ class InPython(Enum):
 
     NEVER = "never"
     IF_NEEDED = "if needed"
-    """While Python runs a jitted function. That function's arrays are NumPy's own, so a body
-    cannot index them with a state that has no value."""
+    """While Python runs a jitted function. Its arrays are then NumPy's, so a loop's body cannot
+    index them with a state that has no value."""
     ALWAYS = "always"
-    """Likewise, once the function's plan has failed on these values."""
+    """While Python runs a jitted function whose plan has failed on these values."""
 
 
 LOOPS_IN_PYTHON = ContextVar("loops_in_python", default=InPython.NEVER)
@@ -87,14 +87,15 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any
 
 @contextmanager
 def _planning() -> Iterator[bool]:
-    """If the block ends with no result, Python is to run the loop."""
+    """Yields whether to plan the loop. If the `with` block does not return, Python runs the
+    loop."""
     mode = InPython.NEVER if in_a_scope() else LOOPS_IN_PYTHON.get()
     with nullcontext() if mode is InPython.NEVER else suppress(NoValueError):
         yield mode is not InPython.ALWAYS
 
 
 def _values(state: Any) -> Any:
-    """New arrays, as a body may assign into its state."""
+    """The state computed into new arrays, as a body may assign into its state."""
     layout, leaves = trees.flatten(compute(state)[0])
     return trees.rebuilt(layout, (x.copy() if isinstance(x, np.ndarray) else x for x in leaves))
 
@@ -110,10 +111,10 @@ def _planned_for(first: Term, stop: Term, body: Callable[[Any, Any], Any], init:
 
 
 def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
-    """`while cond(state): state = body(state)`, as part of the plan, with a state as above.
+    """`while cond(state): state = body(state)`, as part of the plan.
 
-    A forecast takes its number of iterations from a term of the condition such as `(i < 100) &
-    ...`.
+    The state is as in `fori_loop`. A forecast takes the number of iterations from a part of the
+    condition such as `(i < 100) & ...`.
     """
     with _planning() as may_plan:
         if may_plan:
@@ -143,7 +144,7 @@ def cond(pred: Any, true: Callable[..., Any], false: Callable[..., Any], *operan
 
 
 def _copies(tree: Any) -> Any:
-    """So that a branch that assigns into an operand does not change it for the other."""
+    """Copies the arrays, so that one branch cannot change an operand for the other."""
     layout, leaves = trees.flatten(tree)
     return trees.rebuilt(layout, (x.copy() if isinstance(x, Array) else x for x in leaves))
 
@@ -234,7 +235,8 @@ def _condition(value: Any) -> Term:
 
 
 def _truth(boolean: Node) -> Node:
-    """As a conjunction of scalars, among which a forecast may find a limit on the iterations."""
+    """The condition as a conjunction of scalars, in which a forecast may find an iteration
+    limit."""
     inputs = boolean.inputs
     if inputs and boolean.op in _CONJUNCTIONS and all(x.typed == (0, BOOL) for x in inputs):
         return node("&", *map(_truth, inputs))

@@ -34,7 +34,7 @@ _KIND_NAMES = {"U": "strings", "S": "strings", "M": "dates", "m": "times"}
 
 
 def term_of(value: Any) -> Term:
-    """An operand. A small NumPy array is copied, so that the user may go on to reuse it."""
+    """The term for an operand. A small NumPy array is copied, so that the user may reuse it."""
     if type(value) is Term:
         return value
     if (held := getattr(value, "_foretell_term", None)) is not None:
@@ -51,7 +51,8 @@ def term_of(value: Any) -> Term:
 
 
 def beside_floats(operands: Sequence[Any]) -> list[Term]:
-    """NumPy rounds a Python integer that meets floats, so it may be of any size."""
+    """The operands as terms. Beside floats, a Python integer of any size is rounded, as in
+    NumPy."""
     for operand in operands:
         if type(operand) is int and abs(operand) > EXACT_INTEGERS:
             break
@@ -75,8 +76,8 @@ def _stacked(values: Any) -> Term:
 
 
 def input_term(given: Any, *, is_operand: bool = False) -> Term:
-    """It follows changes to a float64 vector or matrix in row or column order, or a sparse one,
-    unless that is an operand."""
+    """The term for an input. Unless it is an operand, it sees later changes to a sparse matrix, or
+    to a contiguous float64 vector or matrix."""
     if is_federated(given):
         return Term(standing_for(data(given), 2, FLOAT), given.shape, sparse=given.info.sparse)
     array = as_numpy(given)
@@ -93,8 +94,8 @@ def input_term(given: Any, *, is_operand: bool = False) -> Term:
 
 
 def _array_term(array: Any, *, is_followed: bool = False) -> Term:
-    """Unless it is followed, it has the values of this moment: a small array is copied, and a
-    large one is watched."""
+    """The term for a dense array. Unless `is_followed`, it has the array's current values: a small
+    array is copied, and a large one is watched for changes."""
     is_copied = not is_followed and (array.size <= MOST_COPIED_ELEMENTS or not array.flags.aligned)
     elements = array.copy("K") if is_copied else array
     is_flipped = is_stored_by_column(elements)
@@ -120,7 +121,7 @@ def _sparse_term(matrix: Any, is_operand: bool) -> Term:
 
 
 def is_stored_by_column(array: Any) -> bool:
-    """A plan then takes its transpose, and so knows where the elements lie."""
+    """Whether a matrix is column-major or CSC. If so, a plan takes its transpose as the input."""
     if isinstance(array, np.ndarray):
         return array.ndim == 2 and array.flags.fnc
     return bool(array.format == "csc")
@@ -216,5 +217,5 @@ def _cast(array: Any, dtype: np.dtype[Any]) -> Any:
         return array
     if dtype.kind != "f":
         return array.astype(dtype)
-    with np.errstate(all="ignore"):  # it may overflow
+    with np.errstate(all="ignore"):  # the cast may overflow
         return array.astype(dtype)

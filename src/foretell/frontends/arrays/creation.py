@@ -1,4 +1,4 @@
-"""Where lazy arrays come from, and where their values go."""
+"""The public functions that create, compute and explain lazy arrays."""
 
 from __future__ import annotations
 
@@ -30,10 +30,10 @@ if TYPE_CHECKING:
 def asarray(a: Any, dtype: Any = None) -> Array:
     """A lazy array of the values of a NumPy, SciPy, pandas or Arrow object, or of nested lists.
 
-    A float64 vector or matrix in row or column order, or a CSR or CSC one, is not copied: a change
-    to it before `compute` shows in the result. Anything else counts with its values of now, and
-    if it is large it must keep those until then. A table's columns must be numeric, and its
-    missing values become NaN.
+    A contiguous float64 vector or matrix, or a CSR or CSC one, is not copied: a change to it before
+    `compute` shows in the result. Any other array counts with its current values, and if it is
+    large it must not change until then. A table's columns must be numeric, and its missing values
+    become NaN.
     """
     if isinstance(a, Array):
         return a if dtype is None else a.astype(dtype, copy=False)

@@ -1,4 +1,4 @@
-"""Keeps the history of a Python loop short, where the loop never asks for a value."""
+"""Cuts the graph of a Python loop that never asks for a value, by computing it at intervals."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ _last_cut: ContextVar[CodePosition | None] = ContextVar("last_cut", default=None
 
 
 def limit_history(node: Node) -> None:
-    """It waits for the place of the last cut, so that each stretch has the same plan."""
+    """Computes a node that is too deep, preferably at the last cut's position, to reuse that
+    plan."""
     if node.depth < DEEPEST_HISTORY or in_a_scope():
         return
     is_due = _last_cut.get() in (None, node.called_at) or node.depth >= 2 * DEEPEST_HISTORY
@@ -25,7 +26,7 @@ def limit_history(node: Node) -> None:
 
 
 def _true_depth(root: Node) -> int:
-    """Less than was reckoned, if part of its history has been kept since."""
+    """Recomputes the depth, which is lower than recorded if some ancestors have been computed."""
     graph = Graph([root])
     for node in graph.order:
         if node.depth != ABSTRACT:

@@ -76,7 +76,7 @@ def _resolved(ufunc: Any, *dtypes: Any) -> _Loop:
 
 
 def _stays_sparse(ufunc: Any, terms: Sequence[Term], result: Term) -> bool:
-    """As in SciPy: where the zeros of the sparse operands stay zeros."""
+    """Whether the result is sparse. As in SciPy, it is if the operands' zeros stay zeros."""
     thin = [x.sparse and x.shape == result.shape for x in terms]
     if not any(thin) or ufunc is np.multiply:
         return any(thin)
@@ -94,7 +94,7 @@ def _stays_sparse(ufunc: Any, terms: Sequence[Term], result: Term) -> bool:
 
 
 def _operand(term: Term, dtype: np.dtype[Any]) -> Term:
-    """A Python number takes the dtype of NumPy's loop. NumPy converts any other as it goes."""
+    """Casts a Python number to the dtype of NumPy's loop. NumPy itself converts other operands."""
     if not term.weak:
         return term
     return typed(term, dtype) if term.is_number else cast(term, dtype)
@@ -123,7 +123,7 @@ def real_part(term: Term) -> Term:
 
 
 def imaginary_part(term: Term) -> Term:
-    """Of a complex array."""
+    """The term must be complex."""
     return _following(call(IMAGINARY, term), [term])
 
 
@@ -146,7 +146,7 @@ def _cast(term: Term, dtype: np.dtype[Any]) -> Term:
 
 
 def converted(term: Term, dtype: Any) -> Term:
-    """A cast that the user asked for. That of a Python integer wraps round, as an array's does."""
+    """A cast that the user asked for, in which a Python integer wraps around as an array does."""
     return cast(term._replace(weak=False), dtype)._replace(is_matrix_class=term.is_matrix_class)
 
 

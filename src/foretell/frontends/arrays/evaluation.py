@@ -32,13 +32,13 @@ _uses = count()
 
 
 class _Entry:
-    """A plan whose numbers are constants, except those that were once seen to differ."""
+    """A cached plan. Its numbers are constants, except those that have differed between calls."""
 
     def __init__(self, graph: Graph, varying: frozenset[int], settings: Settings) -> None:
         self.varying = varying
         self.last_use = next(_uses)
         self.constants = _constants(graph)
-        self.codes = [x.called_at for x in graph.order]  # the key has their ids, so they must stay
+        self.codes = [x.called_at for x in graph.order]  # keeps the ids in the key valid
         values = self.values(graph)
         infos = {node: general_info(value) for node, value in values.items()}
         self.run = _prepared(graph, infos, settings)
@@ -55,7 +55,7 @@ def _constants(graph: Graph) -> list[str]:
 
 
 def input_names(leaves: Sequence[Node]) -> dict[Node, str]:
-    """The user's, where those are known and differ."""
+    """A name for each input: the user's own, if that is known and unique."""
     names: dict[Node, str] = {}
     for at, node in enumerate(leaves, 1):
         given = getattr(node.payload, "name", None) or "input"
@@ -71,7 +71,7 @@ def executable_for(
     settings: Settings,
     outline: Outline | None = None,
 ) -> Executable:
-    """Its inputs are the leaves."""
+    """Compiles the graph into a program whose inputs are the leaves."""
     called_at = (
         next((x.called_at for x in reversed(graph.order) if x.called_at), None)
         or current_position()
@@ -94,7 +94,7 @@ _entries: dict[object, _Entry] = {}
 
 
 def evaluate(roots: Sequence[Node], settings: Settings, *, cutting: bool = False) -> list[Value]:
-    """The values share no memory with each other, with an input or with anything that is kept."""
+    """Computes the roots. The values share no memory with each other, an input or a kept value."""
     graph = Graph(roots, rereads=settings.lineage)
     _require_values(graph)
     if graph.is_federated and not cutting:
@@ -112,7 +112,7 @@ def evaluate(roots: Sequence[Node], settings: Settings, *, cutting: bool = False
     except ResourceError:
         if cutting or not further:
             raise
-        for node in further:  # they do not fit, and can be computed or read again
+        for node in further:  # they do not fit in memory, and can be recomputed
             node.is_array = False
         return evaluate(roots, settings)
     for node in graph.order:
@@ -126,7 +126,7 @@ def evaluate(roots: Sequence[Node], settings: Settings, *, cutting: bool = False
 
 
 def evaluate_alone(graph: Graph, settings: Settings) -> Sequence[Value]:
-    """It keeps nothing, and leaves no mark on the nodes."""
+    """Computes the graph without keeping any value or marking any node."""
     _require_values(graph)
     graph.require_unchanged_operands()
     entry = _entry(graph, settings)
@@ -134,14 +134,15 @@ def evaluate_alone(graph: Graph, settings: Settings) -> Sequence[Value]:
 
 
 def _collecting(graph: Graph) -> Graph:
-    """So that a result which may not leave its sites is refused before any work is done."""
+    """Collects the roots in the plan, so that a private result is refused before any work is
+    done."""
     return Graph([x if x.op == "write" else Node("<collected>", (x,)) for x in graph.roots])
 
 
 def kept_value(root: Node, settings: Settings) -> Value:
-    """The node keeps it too. A federated one stays at its sites."""
+    """Computes a node's value, and keeps it in the node. A federated value stays at its sites."""
     if (value := root.value) is None:
-        # In a list, since a plan takes it that a matrix which it returns is collected.
+        # Return it inside a list, since a plan assumes that a returned matrix is collected.
         entry = _entry(graph := Graph([Node("<list>", (Node(LITERAL), root))]), settings)
         graph.require_unchanged_operands()
         (listed,) = entry.run(*entry.values(graph).values())
@@ -150,7 +151,7 @@ def kept_value(root: Node, settings: Settings) -> Value:
 
 
 def _entry(graph: Graph, settings: Settings) -> _Entry:
-    """Threads that race here only compile twice."""
+    """The cached plan for a graph, or a new one. Threads that race here only compile twice."""
     key = graph.key(), settings
     entry = _entries.get(key)
     varying = entry.varying if entry else frozenset()
@@ -192,7 +193,7 @@ def is_run(level: str, options: Mapping[str, Any]) -> bool:
 def outlined(
     graph: Graph, name: str, settings: Settings, outline: Outline
 ) -> tuple[Executable, dict[str, Info]]:
-    """For a report, with the infos of its inputs."""
+    """The executable for a report, and the infos of its inputs."""
     infos = [*map(general_info, graph.values.values()), *[x.payload.info for x in graph.parameters]]
     executable = executable_for(graph, [*graph.values, *graph.parameters], name, settings, outline)
     return executable, dict(zip(executable.program.main.parameters, infos, strict=True))
@@ -228,8 +229,8 @@ def explain(
     call: JitCall | None = None,
     **options: Any,
 ) -> Plan:
-    """`inputs` give parameters their values, if the plan is run. `options` are those of
-    `Program.explain`."""
+    """The report on a graph. `inputs` give the parameters their values if the plan is run, and
+    `options` are those of `Program.explain`."""
     if not (graph.roots or call):
         raise here(UsageError("there is no lazy array to explain; make one with ft.asarray"))
     runs = is_run(level, options)

@@ -1,4 +1,4 @@
-"""Lazy arrays whose elements lie at federated sites."""
+"""Lazy arrays whose elements are stored at federated sites."""
 
 from __future__ import annotations
 

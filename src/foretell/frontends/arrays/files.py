@@ -1,4 +1,4 @@
-"""Lazy arrays from files, and into them."""
+"""Reads lazy arrays from files, and writes them to files."""
 
 from __future__ import annotations
 
@@ -131,7 +131,7 @@ def _is_list(option: Any) -> bool:
 
 
 def _npy_header(path: str, stated_format: str | None) -> ArrayHeader | None:
-    """None unless it is a .npy file."""
+    """The header of a .npy file, or None for any other file."""
     if not paths.is_file(path) or stated_format != "npy":
         return None
     source = Source(path, Options(kind=Kind.ARRAY))

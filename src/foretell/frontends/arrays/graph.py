@@ -23,24 +23,24 @@ _CONSTANTS = frozenset((LITERAL, NUMBER))
 
 
 class Graph:
-    """A snapshot, as another thread may give a node its value and drop its inputs."""
+    """A snapshot of the nodes, as another thread may give one its value and drop its inputs."""
 
     def __init__(self, roots: Sequence[Node], *, rereads: bool = False) -> None:
         """With `rereads`, a file counts as unread, so that a trace can name it."""
         self.roots = roots
         self._rereads = rereads
         self.order: list[Node] = []
-        """Each node once, after those that it needs, the bodies of loops included."""
+        """Each node once, after those that it needs, including the bodies of loops."""
         self.inputs: dict[Node, tuple[Node, ...]] = {}
         self.values: dict[Node, Value] = {}
-        """Of the leaves that have one. One matrix is one leaf, however often it was wrapped."""
+        """The values of the leaves. One matrix is one leaf, however often it was wrapped."""
         self.aliases: dict[Node, Node] = {}
         self.is_federated = False
         self.numbers: list[Node] = []
         self.parameters: list[Node] = []
         self.watches: list[Watch] = []
         self.has_been_seen = False
-        """Some operator in it has been part of a computation."""
+        """Some operator in the graph has been part of an earlier computation."""
         self._positions: dict[Node, int] = {}
         self._by_memory: dict[object, Node] = {}
         self._structure: list[object] = []
@@ -50,7 +50,8 @@ class Graph:
         return tuple(self._structure), tuple(map(self._positions.__getitem__, self.roots))
 
     def is_converted(self, node: Node) -> bool:
-        """A node that was kept has the value that its plan gave, which may be a sparse matrix."""
+        """Whether a node gives a scalar or matrix in place of its array. For a kept node, that
+        depends on the value that its plan gave, which may be a sparse matrix."""
         if node in self.values:
             return node.typed is not None and not is_array(self.values[node])
         return node.is_converted
@@ -67,13 +68,13 @@ class Graph:
         return (*inputs, *control.carried, *[x for body in control.regions for x in body.results])
 
     def _walk(self) -> None:
-        """In one function, as it runs at every `compute`."""
+        """Sorts the nodes and builds the key, in one function as this runs at every `compute`."""
         order, positions, structure = self.order, self._positions, self._structure
         pending: list[Node | tuple[Node, tuple[Node, ...]]] = [*reversed(self.roots)]
         while pending:
             node = pending.pop()
             form: object
-            if isinstance(node, tuple):  # all that it needs has been placed
+            if isinstance(node, tuple):  # its inputs are all in `order`
                 node, needed = node
                 called_at = node.called_at
                 detail = node.payload if node.payload is None else self._detail(node)
@@ -135,7 +136,7 @@ class Graph:
 
 
 def _owner_of(matrix: Any) -> int:
-    """Much quicker to find than an address."""
+    """The id of the object that owns the memory, which is much quicker to find than an address."""
     elements = _parts(matrix)[0]
     return id(elements if elements.base is None else elements.base)
 
@@ -162,7 +163,7 @@ def size_key(value: Value) -> object:
 
 
 def general_info(value: Value) -> Info:
-    """What holds of all values with that key."""
+    """The info that holds for all values with the same `size_key`."""
     if is_scalar(value):
         return Info(Kind.SCALAR, ELEMENT_TYPE_OF[type(value)])
     if isinstance(value, Elsewhere | ArrayValue):

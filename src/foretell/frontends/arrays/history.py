@@ -1,8 +1,7 @@
-"""Which values to keep, so that a Python loop over lazy arrays does not start from its first
-iteration.
+"""Chooses values to keep, so that a Python loop over lazy arrays does not recompute its past.
 
-Keeping an array that the user holds but did not ask for could undo a rewrite: `P[2, 2]` needs no `P
-= A @ B`. So only those are kept that look like a loop's state.
+Keeping an array that the user holds but did not ask for could undo a rewrite: `P[2, 2]` does not
+need all of `P = A @ B`. So only arrays that look like a loop's state are kept.
 """
 
 from __future__ import annotations
@@ -13,12 +12,12 @@ from foretell.frontends.arrays.graph import Graph
 from foretell.frontends.arrays.nodes import Node
 
 DEEPEST_HISTORY = 150
-"""Operations on one path, after which an array is computed unasked."""
+"""The depth of the graph at which an array is computed automatically."""
 
 
 def worth_keeping(graph: Graph) -> list[Node]:
-    """Of those still needed, the new nodes that follow from one that was made at the same place in
-    the code and has been computed. A file that is read a second time is kept too."""
+    """The new nodes that are still needed and depend on a computed node from the same position in
+    the code. A file that is read a second time is kept too."""
     if not graph.has_been_seen:
         return []
     bits: dict[object, int] = {}

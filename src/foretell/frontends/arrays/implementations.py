@@ -1,7 +1,7 @@
-"""Finds the implementation of one of NumPy's functions, loading each family on first use.
+"""Finds the implementation of a NumPy function, loading each family on first use.
 
-An implementation has NumPy's signature, less what is not supported. It passes its operands through
-`term_of`, and returns a term, a tuple or list of them, or a plain value.
+An implementation has NumPy's signature, without what is not supported. It passes its operands
+through `term_of`, and returns a term, a tuple or list of them, or a plain value.
 """
 
 from __future__ import annotations
@@ -23,15 +23,14 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Viewing(NamedTuple):
-    """Of a function that may give a view. Both take the operand, the view and the other
-    arguments."""
+    """How a function gives a view. Both callables take the base, the view and other arguments."""
 
     inverse: Callable[..., Term]
-    """It gives the operand's new value, for the view's."""
+    """Gives the base's new value from the view's new value."""
     copies: Callable[..., bool | None] = lambda *_, **__: False
-    """Whether NumPy would give a copy after all. None if that cannot be told."""
+    """Whether NumPy would give a copy after all, or None if that is unknown."""
     position: int = 0
-    """Of the operand. Only the first can be tracked, so any other needs `copies`."""
+    """The base's position among the arguments. Only the first is tracked; others need `copies`."""
 
 
 _implementations: dict[object, Callable[..., Any]] = {}
@@ -40,7 +39,8 @@ viewing_of = _viewings.get
 
 
 def implements(*functions: object, view: Viewing | None = None) -> Callable[[_Function], _Function]:
-    """A function with a `view` gives its result NumPy's strides itself."""
+    """Registers an implementation. One with a `view` must itself give its result NumPy's
+    strides."""
 
     def register(implementation: _Function) -> _Function:
         _implementations.update(dict.fromkeys(functions, implementation))

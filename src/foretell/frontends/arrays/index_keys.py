@@ -1,4 +1,4 @@
-"""What stands between the brackets of `x[...]`, checked and put in one form."""
+"""Checks and normalizes the key of `x[key]`."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ WHOLE = slice(None)
 
 class Key(NamedTuple):
     parts: list[Any]
-    """They cover every axis. Each is None, an integer within its axis, a term, a slice whose ends
-    are terms, or an ellipsis that stands for no axis."""
+    """The parts cover every axis. Each is None, an integer within its axis, a term, a slice whose
+    ends are terms, or an ellipsis that stands for no axis."""
 
     @property
     def arrays(self) -> list[Term]:
@@ -41,12 +41,14 @@ class Key(NamedTuple):
 
     @property
     def is_parted(self) -> bool:
-        """Of a key with arrays: whether anything but integers stands between them."""
+        """Whether a slice, None or an ellipsis separates the advanced indices. The key must have
+        arrays."""
         return self._picking[-1] - self._picking[0] >= len(self._picking)
 
     @property
     def picked_axis(self) -> int:
-        """Where the shape of its arrays goes: in their place, or first if they are parted."""
+        """The result's axis at which the index arrays' shape goes: the first, if they are
+        separated."""
         before = self.parts[: self._picking[0]]
         return 0 if self.is_parted else sum(x is not Ellipsis for x in before)
 
@@ -57,7 +59,7 @@ class Key(NamedTuple):
 
 
 def with_two_axes(key: Key) -> Key:
-    """As in `np.matrix`, where a row or a column keeps its other axis."""
+    """The key as `np.matrix` applies it, where a row or a column keeps its other axis."""
     parts = [x for x in key.parts if x is not Ellipsis]
     lone = [type(x) is int or (type(x) is Term and not x.shape) for x in parts]
     if key.result_rank != 1 or len(parts) != 2 or not any(lone):
@@ -101,7 +103,7 @@ def _part(given: Any) -> Any:
 
 
 def _end(given: Any) -> Term | None:
-    if isinstance(given, int | np.integer):  # it may lie far beyond the array, as sys.maxsize does
+    if isinstance(given, int | np.integer):  # it may be huge, like sys.maxsize
         given = max(-EXACT_INTEGERS, min(int(given), EXACT_INTEGERS))
     term = None if given is None else term_of(given)
     if term is not None and (term.shape or term.dtype.kind not in "iu"):
@@ -122,7 +124,8 @@ def _picks_some(index: Term) -> bool:
 
 
 def _checked(index: Term | int, target: Term, axis: int, picks_some: bool) -> Term | int:
-    """NumPy does not look into the arrays of a key that picks nothing."""
+    """Checks an index against its axis. Like NumPy, it skips the arrays of a key that picks
+    nothing."""
     if isinstance(index, Term) and index.dtype == BOOL:
         sides = target.shape[axis : axis + index.ndim]
         if any(map(differ, index.shape, sides)):
@@ -150,7 +153,7 @@ def _checked(index: Term | int, target: Term, axis: int, picks_some: bool) -> Te
 
 
 def known_elements(term: Term) -> Any:
-    """Of a dense array that has its value already."""
+    """The elements of a dense array that already has its value, or else None."""
     value: Any = term.node.value
     return value.array if is_array(value) else None
 
@@ -161,14 +164,14 @@ def true_count(mask: Term) -> int | None:
 
 
 def constant_slice(part: slice) -> slice | None:
-    """With Python's integers, if all its ends are known."""
+    """The slice with Python integers, if all its ends are known."""
     ends = part.start, part.stop, part.step
     known = [x and x.constant for x in ends]
     return slice(*known) if known.count(None) == ends.count(None) else None
 
 
 def window_length(part: slice, size: int | None) -> int | None:
-    """Of a slice such as `i * b : (i + 1) * b`, if that is certain to lie within its axis."""
+    """The length of a slice such as `i * b : (i + 1) * b`, if it is certain to fit its axis."""
     start, stop = part.start, part.stop
     if size is None or not (start and stop) or part.step:
         return None

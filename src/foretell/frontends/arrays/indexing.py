@@ -45,13 +45,13 @@ def assign(target: Term, key: Key, value: Any) -> Term:
 
 
 def _require_whole_part_fits(number: float, dtype: np.dtype[Any]) -> None:
-    """NumPy assigns a Python float as Python's `int` of it, which does not wrap round."""
+    """NumPy assigns a Python float through Python's `int`, which does not wrap around."""
     if dtype.kind in "iu" and not np.iinfo(dtype).min - 1 < number < np.iinfo(dtype).max + 1:
         raise here(UnsupportedError(f"Python float {number} out of bounds for {dtype}"))
 
 
 def combine(name: str, target: Term, key: Key, value: Term | None) -> Term:
-    """As `ufunc.at`, for the elementwise function of that name."""
+    """`ufunc.at`, for the ufunc with that name."""
     made: Term = call(COMBINE, target, value, name, *_operands(target, key))
     return made
 
@@ -114,7 +114,8 @@ def _view_strides(target: Term, key: Key) -> Strides:
 
 
 def _copy_strides(target: Term, key: Key, picked: Term) -> Strides:
-    """NumPy lays the picked positions out first, and then the other axes in the target's order."""
+    """The strides of advanced indexing: the indexed axes first, then the rest in the target's
+    order."""
     if not layouts.has_order(picked.shape):
         return PACKED
     indices, order = [x for x in key.arrays if x.dtype != BOOL], layouts.axis_order(target)

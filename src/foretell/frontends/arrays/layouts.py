@@ -1,6 +1,7 @@
-"""Where NumPy would keep an array's elements, which decides whether reshaping it gives a view.
+"""The memory layout that NumPy would give an array, which decides whether a reshape is a view.
 
-It says nothing of where foretell keeps them. What cannot be told is None, and never a guess.
+This says nothing of foretell's own layout. What is unknown is None, and never a guess. A long axis
+is one whose length is not 1.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from foretell.frontends.arrays.terms import PACKED, Shape, Strides, Term
 
 
 def strides_of(term: Term) -> Strides:
-    """With one entry for each axis."""
+    """The strides with one entry for each axis, also for a packed array."""
     if term.strides != PACKED:
         return term.strides
     return _evenly(term.shape, _long_axes(term.shape))
@@ -26,7 +27,7 @@ def _long_axes(shape: Shape) -> list[int]:
 
 
 def _evenly(shape: Shape, axes: Sequence[int]) -> Strides:
-    """`axes` are the long ones, from the slowest to the fastest."""
+    """Strides with no gaps, given the long axes from the slowest to the fastest."""
     strides, step = [1] * len(shape), 1
     for at, inner in zip(axes[-2::-1], axes[:0:-1], strict=True):
         if (length := shape[inner]) is None:
@@ -36,19 +37,19 @@ def _evenly(shape: Shape, axes: Sequence[int]) -> Strides:
 
 
 def has_order(shape: Shape) -> bool:
-    """Only then do row and column order differ."""
+    """Whether row order and column order differ for this shape."""
     return len(shape) - shape.count(1) > 1
 
 
 def packed(shape: Shape, order: str | None) -> Strides:
-    """Of a new array."""
+    """The strides of a new array in "C", "F" or an unknown order."""
     if order == "C" or not has_order(shape):
         return PACKED
     return _evenly(shape, _long_axes(shape)[::-1]) if order else None
 
 
 def axis_order(term: Term) -> list[int] | None:
-    """Its long axes, from the slowest to the fastest."""
+    """The long axes, from the slowest to the fastest."""
     strides, axes = term.strides, _long_axes(term.shape)
     if strides == PACKED or len(axes) < 2:
         return axes
@@ -56,7 +57,7 @@ def axis_order(term: Term) -> list[int] | None:
 
 
 def order_of(term: Term) -> str | None:
-    """None also for an order that is neither."""
+    """ "C" or "F", or None if the order is neither or unknown."""
     if (axes := axis_order(term)) is None:
         return None
     return "C" if axes == sorted(axes) else "F" if axes == sorted(axes, reverse=True) else None
@@ -67,7 +68,7 @@ def is_in_row_order(term: Term) -> bool:
 
 
 def following(shape: Shape, operands: Iterable[Term]) -> Strides:
-    """Of a new array that takes its order from its operands, as a ufunc's result does."""
+    """The strides of a new array that takes its operands' order, as a ufunc's result does."""
     ordered = [x for x in operands if has_order(x.shape)]
     if not has_order(shape) or all(map(is_in_row_order, ordered)):
         return PACKED
@@ -82,7 +83,8 @@ def following(shape: Shape, operands: Iterable[Term]) -> Strides:
 
 
 def in_order(shape: Shape, axes: Sequence[int] | None) -> Strides:
-    """Of a new array, given its axes from the slowest to the fastest. Short ones may be missing."""
+    """The strides of a new array, given its axes from slowest to fastest. Short ones may be
+    missing."""
     if not has_order(shape):
         return PACKED
     long_axes = [at for at in axes or () if shape[at] != 1]
@@ -92,7 +94,7 @@ def in_order(shape: Shape, axes: Sequence[int] | None) -> Strides:
 
 
 def like(result: Term, operand: Term, dropped: Sequence[int] = ()) -> Term:
-    """A new array with its operand's order, as a copy or a reduction has. It lacks some axes."""
+    """The result in its operand's order, as for a copy, or a reduction of the `dropped` axes."""
     if is_in_row_order(operand):
         return result if result.strides == PACKED else result._replace(strides=PACKED)
     kept = [at for at in range(operand.ndim) if at not in dropped]
@@ -101,10 +103,10 @@ def like(result: Term, operand: Term, dropped: Sequence[int] = ()) -> Term:
 
 
 def as_asked(result: Term, operand: Term, order: str | None) -> Term:
-    """A new array, by the `order` of a function such as `copy`."""
+    """The result in the layout that `order` asks for, in a function such as `copy`."""
     if order not in ("C", "F", "A", "K", None):
         raise here(ShapeError(f"order must be 'C', 'F', 'A' or 'K', not {order!r}"))
-    if order == "A":  # by column only if the operand is so, with no gaps
+    if order == "A":  # column order only if the operand is F-contiguous
         if is_in_row_order(operand):
             return result._replace(strides=PACKED)
         is_by_column = is_contiguous(operand, "F")
@@ -124,7 +126,8 @@ def is_contiguous(term: Term, order: str) -> bool | None:
 
 
 def of_input(array: Any) -> Strides:
-    """All arrays with gaps count as one kind, so that `jit` need not trace for each."""
+    """An input's strides. All non-contiguous arrays count as one kind, so `jit` traces only
+    once."""
     flags = array.flags
     if flags.c_contiguous:
         return PACKED
@@ -137,7 +140,8 @@ class Reshaped(NamedTuple):
 
 
 def reshaped(base: Term, shape: Shape, order: str, *, needs_packed: bool = False) -> Reshaped:
-    """`ravel` gives a view only of a packed array, and `reshape` of any with even steps."""
+    """Whether a reshape copies, and its strides. `ravel` gives a view only of a packed array, and
+    `reshape` of any with even steps."""
     if 0 in shape or (base.strides == PACKED and (order == "C" or not has_order(base.shape))):
         return Reshaped(False, packed(shape, order))
     strides = strides_of(base)
@@ -162,7 +166,7 @@ def reshaped(base: Term, shape: Shape, order: str, *, needs_packed: bool = False
 
 def _regrouped(axes: list[tuple[int, int]], lengths: Sequence[int]) -> list[int] | None:
     """Strides for new lengths, if each can be cut from a run of the old axes that has even steps.
-    The old ones are pairs of a length and a stride. All come with the fastest first."""
+    The old axes are pairs of a length and a stride. Both lists have the fastest axis first."""
     strides, left, step = [], 1, 1
     for length in lengths:
         while left % length:

@@ -13,7 +13,7 @@ from foretell.settings import Settings
 
 
 def lineage_of(term: Term, settings: Settings) -> LineageItem:
-    """Only what steers a loop or a branch is computed."""
+    """Records the lineage, computing only the values that control a loop or a branch."""
     is_matrix = term.sparse or (term.ndim <= 2 and term.dtype == FLOAT)
     value = as_matrix(term.node) if is_matrix else typed(term).node
     graph = Graph([node("<lineage>", value)], rereads=True)

@@ -1,9 +1,9 @@
-"""`np.matrix` and SciPy's matrix classes, which always have two dimensions, and whose `*` and `**`
-are matrix products.
+"""`np.matrix` and SciPy's matrix classes, which are always 2-D, and whose `*` and `**` are matrix
+products.
 
-The rule: what is made from one is one too, wherever that is so in NumPy and SciPy. It is applied to
-the result of each call from the user's code, so no implementation has to know of it. Whatever would
-not mean what it means there is refused.
+A result has a matrix class whenever it would in NumPy and SciPy. This rule is applied to the result
+of each call from the user's code, so no implementation has to know of it. An operation that would
+behave differently from NumPy's or SciPy's is refused.
 """
 
 from __future__ import annotations
@@ -20,13 +20,13 @@ _INSTEAD = "pass np.asarray(M) or scipy.sparse.csr_array(M) in its place"
 FOLDS = frozenset(
     (np.sum, np.prod, np.mean, np.var, np.std, np.min, np.amin, np.max, np.amax, np.any, np.all)
 ) | {np.argmin, np.argmax}
-"""Along an axis, they act as with `keepdims`."""
+"""Along an axis, these act as with `keepdims`."""
 _KEEPING = FOLDS | {np.dot, np.transpose, np.reshape, np.cumsum, np.clip, np.round, np.linalg.inv}
 _DROPPING = frozenset((np.ravel, np.diag, np.where, np.nonzero, np.linalg.norm, np.copy))
 
 
 def is_matrix_class(value: Any) -> bool:
-    """Of a term, a lazy array or any other value."""
+    """Whether a term, a lazy array or any other value has a matrix class."""
     term = getattr(value, "_term", value)
     return term.is_matrix_class if type(term) is Term else hasattr(type(value), "getH")
 
@@ -37,7 +37,7 @@ def _is_sparse(value: Any) -> bool:
 
 
 def classed(function: Any, operands: Sequence[Any], result: Term) -> Term:
-    """The result of a call of which some operand is of a matrix class."""
+    """Gives the right class to the result of a call with an operand of a matrix class."""
     if not result.shape or _gives_an_array(function, operands):
         return result._replace(is_matrix_class=False)
     keeps = function in _KEEPING or isinstance(function, np.ufunc) or function is np.linalg.solve

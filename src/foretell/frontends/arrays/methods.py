@@ -1,4 +1,4 @@
-"""The operators and methods of an array that only call NumPy's function of the same meaning."""
+"""The array's operators and methods that just call the matching NumPy function."""
 
 from __future__ import annotations
 
@@ -158,7 +158,8 @@ class NumPyMethods(NDArrayOperatorsMixin):
 
 
 def _power_shortcut(array: Any, exponent: Any) -> Any:
-    """NumPy's `**` takes these, which shows at infinities, and for booleans in the dtype."""
+    """The ufunc that NumPy's `**` uses for this exponent, if any. It differs from `np.power` at
+    infinities, and in the dtype for booleans."""
     if not array.ndim or type(exponent) not in (int, float):
         return None
     return _POWER_SHORTCUTS.get((array.dtype.kind, type(exponent), exponent))
@@ -169,7 +170,8 @@ def _would_have(array: Any, name: str) -> bool:
 
 
 def _means_a_product(array: Any, other: Any) -> bool:
-    """Only beside a real matrix is it certain. A lazy one may have been wrapped as an array."""
+    """Whether `*` is a matrix product. That is certain only if `other` is a real matrix, as a lazy
+    one may have been wrapped as an array."""
     if not isinstance(other, NumPyMethods) and is_matrix_class(other) and array.ndim > 0:
         return True
     _refuse_ambiguous_star(array, other)

@@ -42,7 +42,7 @@ def no_value(source: str | None) -> NoValueError:
 
 
 def _remedy() -> str:
-    """By what the user's line called."""
+    """Advice that depends on what the user's line called."""
     user, called = caller(), sys._getframe()
     while (outer := called.f_back) and outer is not user:
         called = outer
@@ -65,7 +65,7 @@ def _library_of(frame: FrameType) -> str | None:
 
 @contextmanager
 def tracing(scope: Scope) -> Iterator[None]:
-    """Around the user's function. Libraries hide our error, or iteration over a lazy array."""
+    """Opens a scope for the user's function, and recovers errors that libraries would obscure."""
     try:
         with opened(scope):
             yield

@@ -1,4 +1,4 @@
-"""The layout of the new array that one of NumPy's functions makes."""
+"""The memory layout of the new array that a NumPy function returns."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _AS_IMPLEMENTED = frozenset((
     np.take_along_axis, np.delete, np.insert, np.unique, np.argwhere, np.nonzero, np.copy,
     np.full_like, np.zeros_like, np.ones_like, np.empty_like, np.unravel_index,
 ))  # fmt: skip
-"""Their implementations give their results NumPy's strides."""
+"""The implementations of these functions set NumPy's strides themselves."""
 _IN_ANY_ORDER = frozenset((
     np.cov, np.corrcoef, np.quantile, np.percentile, np.nanquantile, np.nanpercentile, np.tensordot,
     np.linspace, np.cross, np.linalg.cross,
@@ -29,7 +29,8 @@ _IN_ANY_ORDER = frozenset((
 
 
 def laid_out(function: object, operands: Sequence[Any], result: Term) -> Term:
-    """Unless more is known, it is in row order if no argument has or asks for another."""
+    """Sets the result's strides. By default it is in row order, unless an argument has or asks for
+    another order."""
     is_foreign = any(hasattr(x, "tocsr") or hasattr(x, "columns") for x in operands if not _term(x))
     if function in _AS_IMPLEMENTED and not is_foreign:
         return result

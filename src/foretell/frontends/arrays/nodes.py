@@ -1,4 +1,4 @@
-"""What has been asked for and not yet computed: operators of the IR, before they are hops.
+"""Nodes: operations that are recorded but not yet computed.
 
 A node is cheaper than a hop, which is made only when no cached plan has the same structure.
 """
@@ -20,10 +20,10 @@ from foretell.ir.info import Info, Scalar
 from foretell.ops.values import Value, is_array
 
 # Nodes that are not operators, and what each keeps in `Node.payload`. LITERAL is one too.
-NUMBER = "<soft number>"  # a constant, until the same structure turns up with another
-DATA = "<data>"  # a Watch, or nothing; it has a value
+NUMBER = "<soft number>"  # a constant, until the same structure recurs with another value
+DATA = "<data>"  # a Watch or None; the node has a value
 PARAMETER = "<parameter>"  # a Parameter
-CARRIED = "<carried>"  # nothing; a loop sets it
+CARRIED = "<carried>"  # None; a loop sets the value
 CONTROL = "<control>"  # a Control
 OUTCOME = "<outcome>"  # the position of one of a Control's results
 AS_ARRAY = "<as array>"
@@ -43,7 +43,7 @@ class Scope:
         outer = _scope.get()
         self.depth: int = outer.depth + 1 if outer else 1
         self.adopt: Callable[[Any], None] | None = outer.adopt if outer else None
-        """If the body may change arrays from outside it, this is told of each that it reads."""
+        """If the body may change outer arrays, this is called with each one that it reads."""
         self.outdated: list[ref[Any]] = outer.outdated if outer else []
         """The NumPy arrays that `a += x` would have changed, had `x` had a value."""
 
@@ -61,11 +61,12 @@ class Region(NamedTuple):
 
 
 class Control(NamedTuple):
-    """The inputs of its node are a loop's bounds or a condition, and then the first values."""
+    """A loop or a branch. Its node's inputs are the bounds or condition, then the initial
+    values."""
 
     keyword: str
     carried: tuple[Node, ...]
-    """A `for` loop's counter comes first."""
+    """The loop-carried variables. A `for` loop's counter comes first."""
     regions: tuple[Region, ...]
     """A body; a test and a body; or two branches."""
 
@@ -86,23 +87,24 @@ class Node:
         self.inputs = inputs
         self.payload = payload
         self.serial = next_serial()
-        """Later nodes have higher ones."""
+        """Increases in the order in which nodes are created."""
         self.value: Value | None = None
         self.called_at: CodePosition | None = None
         self.scope: Scope | None = None
         if op not in _PLACELESS:
             self.called_at, self.scope = current_position(), _scope.get()
         self.holders = 0
-        """The number of arrays that stand for it, which the user may use again."""
+        """The number of live arrays that hold this node, which the user may use again."""
         self.is_array = False
-        """One has stood for it, so NumPy would have had it in memory."""
+        """An array has held this node, so NumPy would have stored its value and it may be kept."""
         self.uses = 0
         self.seen = False
-        """It has been part of a computation."""
+        """The node has been part of a computation."""
         self.typed: tuple[int, Any] | None = None
-        """The rank and the dtype of its array. None for a scalar, and for what no term holds."""
+        """The rank and dtype of the node's array. None for a scalar, or if no term holds the
+        node."""
         self.is_converted = False
-        """It gives a scalar or a matrix, which stands for that array."""
+        """The node gives a scalar or a matrix, which must be converted to that array."""
         deepest, is_abstract = -1, op in _VALUELESS
         for operand in inputs:
             if operand.scope is not None and not operand.scope.is_open:
@@ -115,9 +117,9 @@ class Node:
         self.depth: int = ABSTRACT if is_abstract else deepest + 1
 
     def become(self, value: Value) -> None:
-        """Forget the history. Other threads read `inputs` first, and `value` second."""
+        """Stores the value and drops the history. Other threads read `inputs` before `value`."""
         self.value = value
-        if self.op != "read":  # whose inputs are only its path and options
+        if self.op != "read":  # a read's inputs are only its path and options
             self.inputs, self.payload = (), None
         self.depth = 0
 
@@ -136,7 +138,7 @@ def _literal(value: Any) -> Node:
 
 
 def standing_for(source: Node, rank: int, dtype: Any) -> Node:
-    """A new node that gives a number, or a matrix that may be sparse or federated, as an array."""
+    """Marks a new node that gives a number or a (sparse or federated) matrix as being an array."""
     source.typed, source.is_converted = (rank, dtype), True
     return source
 
@@ -146,7 +148,7 @@ def as_scalar(value: Node) -> Node:
 
 
 def as_matrix(value: Node) -> Node:
-    """For a step that only takes matrices. A vector is a column."""
+    """Converts a node for a step that takes only matrices. A vector becomes a column."""
     return node("as.matrix" if value.typed is None else "<as matrix>", value)
 
 

@@ -1,7 +1,7 @@
 """Arithmetic on Python's numbers, lengths and loop counters.
 
-The plain steps stay with the scalars of the IR, which cost less than arrays, and which the compiler
-follows into sizes and iterations. Bounds on integers tell where a slice is certain to lie.
+Simple operations use the IR's scalars, which cost less than arrays, and which the compiler can use
+as sizes and iteration counts. Bounds on integers show when a slice is certain to be in range.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ _OPERATORS = {
         "bitwise_or": "|",
     },
 }
-"""By the dtype of the result."""
+"""The scalar operator for each ufunc, by the dtype of the result."""
 _AT_THE_CORNERS = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -44,7 +44,7 @@ _AT_THE_CORNERS = {
     "maximum": max,
     "floor_divide": operator.floordiv,
 }
-"""Their extremes lie at those of their operands."""
+"""Functions whose extremes occur at the extremes of their operands."""
 
 
 def stay_numbers(dtype: np.dtype[Any]) -> bool:
@@ -53,7 +53,7 @@ def stay_numbers(dtype: np.dtype[Any]) -> bool:
 
 
 def on_numbers(name: str, terms: Sequence[Term], dtype: np.dtype[Any]) -> Term | None:
-    """None unless scalars give what NumPy does."""
+    """Applies a ufunc with a scalar operator, or returns None if that could differ from NumPy."""
     op = _OPERATORS.get(dtype, {}).get(name)
     if op is None or not all(x.is_number and stay_numbers(x.dtype) for x in terms):
         return None
@@ -64,7 +64,8 @@ def on_numbers(name: str, terms: Sequence[Term], dtype: np.dtype[Any]) -> Term |
 
 
 def _suits_integers(name: str, terms: Sequence[Term]) -> bool:
-    """The IR's integers do not wrap round, as Python's do not, and they divide towards zero."""
+    """Whether the IR's integers match NumPy here. They never wrap around, and divide towards
+    zero."""
     if any(x.dtype != INT for x in terms):
         return False
     if name in _OF_NATURALS:
@@ -74,7 +75,7 @@ def _suits_integers(name: str, terms: Sequence[Term]) -> bool:
 
 
 def followed(name: str, terms: Sequence[Term], result: Term) -> Term:
-    """A result with no dimensions, with what is known of it."""
+    """Adds what is known of a 0-d result: whether it is weak, its limits and its affine form."""
     weak = result.dtype != BOOL and all(x.weak for x in terms)
     if result.dtype != INT or any(x.dtype != INT for x in terms):
         return result._replace(weak=weak)
@@ -83,7 +84,7 @@ def followed(name: str, terms: Sequence[Term], result: Term) -> Term:
 
 
 def _limits(name: str, terms: Sequence[Term], dtype: np.dtype[Any]) -> Bounds | None:
-    """None also where it may overflow."""
+    """The bounds of the result, or None if they are unknown or it may overflow."""
     if name in _OF_NATURALS and terms[1].bounds[0] <= 0:
         return None
     if name == "remainder":

@@ -1,5 +1,4 @@
-"""Notices operands that have changed by the time they are read, where NumPy would have read them
-at once."""
+"""Detects operands that change before a plan reads them, as NumPy would have read them at once."""
 
 from __future__ import annotations
 
@@ -27,7 +26,7 @@ class Watch:
 
 
 def watch_elements(value: Value) -> Watch:
-    """By a hash of all its elements, which takes less memory than a copy."""
+    """Watches an array through a hash of its elements, which takes less memory than a copy."""
     parts = (value.data, value.indices, value.indptr) if is_sparse(value) else (value,)
     return Watch(
         lambda: [*map(_digest, parts)],
@@ -50,7 +49,7 @@ def _digest(array: Any) -> bytes:
 
 
 def watch_file(path: str) -> Watch | None:
-    """None for a URL, or a file that is yet to be written."""
+    """Watches a file for changes. None for a URL, or a file that is yet to be written."""
 
     def look() -> object:
         try:
@@ -68,7 +67,8 @@ def _owner(array: Any) -> Any:
 
 
 def mark_outdated(array: Any) -> None:
-    """`array += x` has bound the name to a lazy array, and left any other name as it was."""
+    """Records that `array += x` has rebound one name to a lazy array, and left any aliases
+    stale."""
     if scope := current_scope():
         scope.outdated.append(ref(_owner(array)))
 

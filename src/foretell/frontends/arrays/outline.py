@@ -1,4 +1,4 @@
-"""What a translation for a report adds: the user's names, and where Python divides the plan."""
+"""What a report adds to a translation: the user's names, and where Python splits the plan."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _KEEPING_THE_NAME = (Role.SAME, Role.CONVERSION)
 @dataclass
 class Outline:
     start: CodePosition | None = None
-    """Its file is the report's main one."""
+    """A position in the report's main file."""
     names: Mapping[Node, str] = field(default_factory=dict)
     spans: StatementSpans = field(default_factory=StatementSpans)
     python_scopes: Container[Scope | None] = ()
@@ -34,7 +34,7 @@ class Outline:
     """The steps that NumPy runs one by one."""
 
     def name_of(self, node: Node) -> str:
-        """The variable that held it, or else the expression that gave it."""
+        """The variable that held a node, or else the expression that gave it."""
         while node not in self.names and _role(node) in _KEEPING_THE_NAME:
             node = node.inputs[0]
         if name := self.names.get(node) or getattr(node.payload, "name", None):
@@ -65,7 +65,7 @@ def _written(span: Span, is_an_update: bool) -> str:
 
 
 class Variables:
-    """Each value has a variable of its own, so later values of `x` are `x#2`, `x#3` and so on."""
+    """Gives each value its own variable, so later values of `x` are `x#2`, `x#3` and so on."""
 
     def __init__(self, taken: Iterable[str]) -> None:
         self._uses = dict.fromkeys(taken, 1)

@@ -1,4 +1,4 @@
-"""Places in the user's Python code."""
+"""Positions in the user's Python code."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _Error = TypeVar("_Error", bound=ForetellError)
 
 
 class _PassedOver(dict[object, bool]):
-    """By a module's name."""
+    """Caches, by module name, whether a frame belongs to a library rather than the user."""
 
     def __missing__(self, module: object) -> bool:
         return self.setdefault(module, f"{module}.".startswith(_PASSED_OVER))
@@ -49,7 +49,7 @@ def here(error: _Error) -> _Error:
 
 
 class Spans:
-    """Gives one Source for each file. Code with no text, as from `exec`, has blank lines."""
+    """Maps code positions to spans, with one Source for each file. Code from `exec` is blank."""
 
     def __init__(self) -> None:
         self._sources: dict[str, Source] = {}
@@ -84,7 +84,7 @@ def _offset(source: Source, line: int, utf8_column: int | None) -> int:
 
 
 class StatementSpans(Spans):
-    """For a report by line, in which a statement of several lines counts as its first."""
+    """Spans for a report by line, in which a statement of several lines counts as its first."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -95,12 +95,14 @@ class StatementSpans(Spans):
         if (source := span.source) not in self._first_lines:
             self._first_lines[source] = _first_lines(source.text)
         first = self._first_lines[source].get(span.line, 0)
-        is_own = first >= code.co_firstlineno  # and does not hold the function, as with a lambda
+        # False if the statement encloses the code, as with a lambda.
+        is_own = first >= code.co_firstlineno
         return span._replace(focus=source.line_starts[first - 1]) if is_own else span
 
 
 def _first_lines(text: str) -> dict[int, int]:
-    """By each line that continues a statement, or the head of a compound one."""
+    """Maps each continuation line of a statement, or of a compound one's head, to its first
+    line."""
     import ast
 
     try:

@@ -79,7 +79,7 @@ def call_ufunc(
 
 
 def _converted_for(ufunc: Any, terms: Sequence[Term], dtype: Any) -> list[Term]:
-    """To the dtypes of NumPy's loop with that result."""
+    """Casts the terms to the dtypes of the ufunc's loop that gives `dtype`."""
     given = [type(x.dtype.type(0).item()) if x.weak else x.dtype for x in terms]
     signature = (*[None] * ufunc.nin, *[np.dtype(dtype)] * ufunc.nout)
     try:
@@ -165,7 +165,8 @@ def _viewed(
 
 
 def _operands(arguments: Iterable[Any]) -> list[Any]:
-    """With those in lists, as `concatenate` and `block` take them."""
+    """The arguments with lists flattened, as `concatenate` and `block` take their arrays in
+    lists."""
     return [
         x for given in arguments
         for x in (_operands(given) if type(given) in (list, tuple) else (given,))
@@ -203,7 +204,7 @@ def _delivered(wrap: Wrap, result: Any, out: Any, inputs: tuple[Any, ...]) -> An
 
 
 def is_probed_by_scipy() -> bool:
-    """In `S @ x`, SciPy asks `x` for its values, and gives way only if it gets an opaque object."""
+    """Whether SciPy's `S @ x` is asking for `x`'s values. It defers only to an opaque object."""
     frame, user = sys._getframe(2), caller()
     is_scipy = str(frame.f_globals.get("__name__")).startswith("scipy.sparse")
     return is_scipy and user.f_code.co_code[user.f_lasti] in (_BINARY_OP, _COMPARE_OP)

@@ -1,4 +1,4 @@
-"""A node as NumPy sees it."""
+"""Terms: nodes with the shape, dtype and strides that NumPy would give them."""
 
 from __future__ import annotations
 
@@ -13,21 +13,21 @@ from foretell.frontends.arrays.positions import here
 Shape = tuple[int | None, ...]
 """None is a length that depends on data."""
 Strides = tuple[int, ...] | None
-"""In elements. None if they cannot be told."""
+"""Strides count elements, not bytes. None if they are unknown."""
 
 PACKED = ()
-"""The strides of an array with no gaps, in row order."""
+"""The strides of a C-contiguous array."""
 FLOAT = np.dtype(np.float64)
 INT = np.dtype(np.int64)
 BOOL = np.dtype(np.bool_)
 
 
 class IntegerRangeError(UnsupportedError, OverflowError):
-    """As NumPy's, it is an OverflowError."""
+    """A Python integer does not fit a dtype. It is an OverflowError, as in NumPy."""
 
 
 class Line(NamedTuple):
-    """`slope * variable + offset`, by which a slice such as `i * b : (i + 1) * b` is sized."""
+    """`slope * variable + offset`, which gives the length of a slice like `i * b : (i + 1) * b`."""
 
     variable: Node | None
     slope: int
@@ -35,23 +35,26 @@ class Line(NamedTuple):
 
 
 class Term(NamedTuple):
-    """Its node is an array of the IR with the same shape and dtype. That of a number, a length or
-    a loop's counter is a scalar, until it meets an array."""
+    """A node with its NumPy type.
+
+    The node is an array of the IR with the same shape and dtype. For a number, a length or a loop's
+    counter it is a scalar, until it is combined with an array.
+    """
 
     node: Node
     shape: Shape
     dtype: np.dtype[Any] = FLOAT
     sparse: bool = False
-    """It comes back as a SciPy array. How it is stored meanwhile is for the runtime to choose."""
+    """The result is a SciPy array. The runtime chooses how to store it until then."""
     weak: bool = False
     """A Python number, which yields to the other operand's dtype."""
     limits: tuple[int, int] | None = None
-    """What an integer with no dimensions is known to lie between."""
+    """The known bounds of a 0-d integer."""
     line: Line | None = None
     strides: Strides = PACKED
-    """Those that NumPy would give it."""
+    """The strides that NumPy would give the array."""
     is_matrix_class: bool = False
-    """It would be an `np.matrix` or a SciPy matrix, and not an array."""
+    """The value would be an `np.matrix` or a SciPy matrix, and not an array."""
 
     @property
     def ndim(self) -> int:
@@ -63,34 +66,34 @@ class Term(NamedTuple):
 
     @property
     def literal(self) -> Any:
-        """The number that it was given as, if it still has that dtype."""
+        """The number that the term was made from, if it still has that dtype."""
         return self.node.payload if self.node.op == NUMBER and self.is_number else None
 
     @property
     def constant(self) -> int | None:
-        """Of an integer with no dimensions."""
+        """The value of a 0-d integer, if it is known."""
         return self.line.offset if self.line and self.line.variable is None else None
 
     @property
     def as_line(self) -> Line:
-        """An integer that follows no other is its own variable."""
+        """The integer's affine form. If it has none, it is its own variable."""
         return self.line or Line(self.node, 1, 0)
 
     @property
     def bounds(self) -> tuple[int, int]:
-        """Of an integer."""
+        """The bounds of an integer: its limits, or else those of its dtype."""
         if self.limits is not None:
             return self.limits
         whole = np.iinfo(self.dtype)
         return whole.min, whole.max
 
     def length(self, axis: int) -> Node:
-        """An integer, also where only the run knows it."""
+        """The length of an axis as an integer node, even if it is known only at run time."""
         known = self.shape[axis]
         return node("np.size", self.node, axis) if known is None else number(known)
 
     def sparse_if(self, holds: bool) -> Term:
-        """A SciPy array has two dimensions here, and real numbers."""
+        """Sets `sparse`, which only a 2-D array of real numbers can be."""
         sparse = holds and len(self.shape) == 2 and self.dtype.kind != "c"
         return self if sparse == self.sparse else self._replace(sparse=sparse)
 
@@ -118,7 +121,7 @@ def left_to_numpy(what: str) -> str:
 
 
 def require_fitting(term: Term, dtype: np.dtype[Any]) -> None:
-    """NumPy does not wrap a Python integer round."""
+    """Raises if a Python integer does not fit the dtype, as NumPy does not wrap those around."""
     if term.weak and term.limits and dtype.kind in "iu":
         least, most = term.limits
         if least == most and not np.iinfo(dtype).min <= most <= np.iinfo(dtype).max:

@@ -36,8 +36,8 @@ def translate(
     called_at: CodePosition,
     outline: Outline | None = None,
 ) -> Program:
-    """`inputs` names the leaves, and the numbers that are not to be constants. The outputs are the
-    graph's roots. `called_at` is where they were asked for."""
+    """The program that computes the graph's roots. `inputs` names the leaves, and the numbers that
+    are not to be constants. `called_at` is where the results were asked for."""
     outputs = tuple(f"result{at}" for at in range(1, len(graph.roots) + 1))
     translator = (
         _Translator(graph, inputs, called_at, Spans())
@@ -50,8 +50,8 @@ def translate(
 
 
 def _with_late_patterns(graph: Graph, nodes: Sequence[Node]) -> list[Node]:
-    """An array that is made of numbers alone, as the mask of a triangle is, waits for its first
-    reader. Otherwise a file's reading or a loop could end the block between, and it be stored."""
+    """Moves each array that is made only from numbers, like a triangular mask, to its first reader.
+    Otherwise a read or a loop could end the block in between, and the array would be stored."""
     order: list[Node] = []
     waiting: dict[Node, int] = {}
     for at, node in enumerate(nodes):
@@ -70,7 +70,7 @@ def _with_late_patterns(graph: Graph, nodes: Sequence[Node]) -> list[Node]:
 
 
 class _Translator:
-    """Each result goes into a variable, as any later block may need it. Most of those are dead."""
+    """Assigns each result to a variable, as any later block may need it. Most of those are dead."""
 
     def __init__(
         self,
@@ -92,7 +92,7 @@ class _Translator:
         controls = [x.payload for x in graph.order if x.op == CONTROL]
         nested: Collection[Scope] = {body.scope for x in controls for body in x.regions}
         self._members: defaultdict[Scope | None, list[Node]] = defaultdict(list)
-        # In the order of the code, an array is read before it is changed, and so needs no copy.
+        # In source order, an array is read before it is changed, and so needs no copy.
         order = sorted(graph.order, key=lambda x: x.serial) if controls or in_order else graph.order
         for node in _with_late_patterns(graph, order):
             if node not in inputs and node.op not in (LITERAL, NUMBER, CARRIED):
@@ -118,7 +118,7 @@ class _Translator:
         return self._builder.temporary(purpose)
 
     def _assign(self, targets: Sequence[str], values: Sequence[Node], span: Span) -> None:
-        hops = [self._hop(x, span) for x in values]  # all before any changes, as they may swap
+        hops = [self._hop(x, span) for x in values]  # read all first, as they may swap
         for target, hop in zip(targets, hops, strict=True):
             self._store(target, hop, self._builder.statement_span or span)
 
@@ -153,7 +153,7 @@ class _Translator:
         origin = Origin(span, operands, name=self._name(node))
         hop = self._builder.operation(node.op, tuple([self._hop(x, span) for x in inputs]), origin)
         operator = catalog.operator(node.op)
-        if operator.results > 1:  # no variable can hold them, so each is taken out at once
+        if operator.results > 1:  # no variable can hold several results, so unpack them at once
             self._results[node] = hop
             for other in self._members[node.scope]:
                 if self._graph.inputs[other][:1] == (node,):
@@ -208,7 +208,7 @@ class _Translator:
 
 
 class _ForAReport(_Translator):
-    """Variables have the user's names, and a step of Python's has a block to itself."""
+    """A translator that uses the user's names, and gives each Python step its own block."""
 
     def __init__(
         self,

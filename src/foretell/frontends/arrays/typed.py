@@ -1,4 +1,4 @@
-"""Applies the operators of the core to terms."""
+"""Applies the operators in `ops/core/` to terms."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def side(term: Term, axis: int) -> Integer:
 
 
 def typed(term: Term, dtype: np.dtype[Any] | None = None) -> Term:
-    """A number as an array, which may have another dtype at no cost."""
+    """Turns a number into a 0-d array, of any dtype at no cost. An array is returned as it is."""
     if not term.is_number:
         return term
     dtype = term.dtype if dtype is None else dtype
@@ -60,7 +60,7 @@ def typed(term: Term, dtype: np.dtype[Any] | None = None) -> Term:
 
 
 def call(operator: Operator, *operands: Term | Integer | Scalar | None) -> Any:
-    """A term, or a tuple of them. Their shapes and dtypes come from the operator's own rule."""
+    """Applies an operator, whose size rule gives the shape and dtype of the term or terms."""
     inputs: list[Node | Scalar | None] = []
     outlines: list[Any] = []
     for operand in operands:
@@ -93,7 +93,8 @@ def _result_types(name: str, *outlines: Any) -> list[_Type]:
 
 
 def _info_of(outline: Any) -> Info:
-    """Of an array's shape and dtype, of a constant, or of an ellipsis for any integer."""
+    """The info for a (shape, dtype) pair, a constant, or an ellipsis that stands for any
+    integer."""
     if isinstance(outline, tuple):
         return array_info(outline[0], outline[1].name)
     return INTEGER if outline is ... else constant(outline)
@@ -105,13 +106,13 @@ def _term(made: Node, shape: Shape, dtype: np.dtype[Any]) -> Term:
 
 
 def of_input(leaf: Node, shape: Shape, dtype: np.dtype[Any], *, is_flipped: bool) -> Term:
-    """With `is_flipped`, the leaf has its transpose."""
+    """The term for an input's leaf. With `is_flipped`, the leaf holds the transpose."""
     term = Term(leaf, shape[::-1] if is_flipped else shape, dtype)
     return call(TRANSPOSE, term, "1,0") if is_flipped else term
 
 
 def delivered(term: Term) -> Node:
-    """Its node as a result of a plan, where a view has become an array of its own."""
+    """The term's node as a result of a plan, for which a view is copied into its own array."""
     made = term.node
     if not (term.shape and made.inputs and made.op != OUTCOME):
         return made

@@ -26,7 +26,7 @@ _FROM_OUTSIDE = (
 
 
 class ReadOnlyError(UsageError, ValueError):
-    """As NumPy's, it is a ValueError."""
+    """An assignment to a read-only view. It is a ValueError, as in NumPy."""
 
 
 def read_only(*_: object, **__: object) -> Term:
@@ -34,16 +34,16 @@ def read_only(*_: object, **__: object) -> Term:
 
 
 class Derivation(NamedTuple):
-    """From an array to a view of it. A view holds these, and none of the views on the way."""
+    """One step from an array to a view of it. A view holds these, not the intermediate views."""
 
     read: Callable[[Term], Term]
     write: Callable[[Term, Term], Term]
-    """Takes the array and the view's new value, and gives the array's."""
+    """Takes the array and the view's new value, and gives the array's new value."""
     earlier: Derivation | None
 
 
 class Holder:
-    """It holds a term. A view has an owner too, and derives its term again when that changes."""
+    """The mutable part of an array. It holds a term, which a view derives again from its owner."""
 
     __slots__ = ("__weakref__", "_doubt", "_kin", "_owner", "_scope", "_source", "_step", "_term")
     _source: Term
@@ -55,14 +55,14 @@ class Holder:
             raise here(UsageError("make an Array with ft.asarray, ft.read or ft.placeholder"))
         self._owner: Holder | None = None
         self._kin: WeakValueDictionary[int, Holder] | None = None
-        """The owners that NumPy may have put in one memory."""
+        """The owners that may share memory with this one in NumPy."""
         self._doubt: str | None = None
         self._scope = current_scope()
         self._hold(term)
 
     @property
     def _memory(self) -> Holder:
-        """Its owner, or itself if it is no view."""
+        """The array that owns the memory: this one, unless it is a view."""
         return self if self._owner is None else self._owner
 
     def _hold(self, term: Term) -> None:
@@ -92,7 +92,8 @@ class Holder:
         return view
 
     def _view_or_copy(self, term: Term) -> Self:
-        """Where only NumPy could tell which. Once either changes, the other cannot be used."""
+        """A result that may be a view or a copy in NumPy. Once either changes, the other is
+        unusable."""
         other = type(self)(term)
         other._may_share_with(self._memory)
         return other
@@ -105,7 +106,7 @@ class Holder:
             owner._kin[id(member)] = member
 
     def _put_in_doubt(self) -> None:
-        """Something that may share its memory has changed."""
+        """Makes the array unusable, because something that may share its memory has changed."""
         for member in [*self._kin.values()] if self._kin else [self]:
             member._doubt = _IN_DOUBT
 
@@ -124,7 +125,7 @@ class Holder:
                 scope.adopt(self)
         elif (term := self._owner._foretell_term) is not self._source:
             self._replace_term(reduce(lambda x, step: step.read(x), self._steps(), term))
-            self._source = term  # last, so that another thread never takes the old term for new
+            self._source = term  # last, so that no other thread takes the old term as current
         return self._term
 
     def _overwrite(self, term: Term) -> None:

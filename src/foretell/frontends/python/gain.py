@@ -1,4 +1,4 @@
-"""Whether a plan is quicker than NumPy. Both sides are estimates, and never the clock."""
+"""Decides whether a plan is faster than NumPy, from estimates and never from the clock."""
 
 from __future__ import annotations
 
@@ -22,14 +22,13 @@ from foretell.planner.pipeline import Compiled
 from foretell.runtime.instructions import instructions_of
 
 MANY_CALLS, FEW_CALLS = 1000, 50
-"""What is expected of a function that the user has asked to be compiled. It is taken to be few
-where the first call would otherwise be too slow."""
+"""The calls to expect of a jitted function: few if compiling for many would take too long."""
 _MOST_SECONDS_TO_COMPILE = 0.5
 _MOST_SHARE_OF_NUMPYS_TIME = 0.85
-"""Estimates are rough, and NumPy needs no compiling."""
+"""A plan must win by a margin, as estimates are rough and NumPy needs no compiling."""
 _SHARE_SAVED_BY_STRUCTURE = 0.3
 _MAKING_STRUCTURE = {"np.linalg.cholesky", "np.linalg.qr", "np.arange", "<gram>"}
-"""Triangles, bands and identity matrices are made by comparing positions."""
+"""Operators that suggest a triangular, banded or identity matrix, as from comparing positions."""
 _LEAST_SECONDS_SAVED_BY_A_PART = 5e-5
 _CALLS_TO_LEAVE_IT_TO_NUMPY = 6
 _STEPS_TO_CONVERT_AN_ENTRY = 8
@@ -38,11 +37,11 @@ _FAILURES_FORGIVEN, _MOST_FAILURES_COUNTED = 2, 12
 
 
 class NoGain(Exception):
-    """NumPy does this as quickly."""
+    """A plan would not be faster than NumPy."""
 
 
 def prepared_for(executable: Executable, infos: Sequence[Info], *, at_once: bool) -> Prepared:
-    """With `at_once` it is compiled now, and not when calls show that to pay."""
+    """Prepares the plan. With `at_once` it is compiled now, and not once calls show that to pay."""
     prepared = _planned(executable, infos, at_once)
     if at_once:
         prepared.expect_many_calls()
@@ -66,8 +65,8 @@ def prepared_if_quicker(
     is_a_part: bool,
     given: Sequence[Any] = (),
 ) -> Prepared:
-    """Raises NoGain. `handicap` is what a call of the plan takes over NumPy's, beside the steps.
-    `given` are the arrays of the call at hand."""
+    """Prepares the plan, or raises NoGain. `handicap` is the seconds that a call of the plan takes
+    over NumPy's, besides the steps. `given` are the arrays of this call."""
     machine = executable.machine
     inputs = dict(zip(executable.program.main.parameters, infos, strict=True))
     plain = numpy_time(executable.program, inputs, machine)
@@ -82,7 +81,7 @@ def prepared_if_quicker(
         leaving = _CALLS_TO_LEAVE_IT_TO_NUMPY * machine.matrix_call_seconds
         if steady_seconds(compiled, machine, plain, is_native=True) <= allowed + leaving:
             prepared.expect_many_calls()
-    fits = not any(x.placement for x in instructions_of(compiled.plan))  # or NumPy may not
+    fits = not any(x.placement for x in instructions_of(compiled.plan))  # if not, NumPy may run out
     if prepared.native or not fits:
         return prepared
     allowed += _saved_by_structure(compiled, machine, given)
@@ -108,7 +107,7 @@ def _saved_by_structure(compiled: Compiled, machine: Machine, given: Sequence[An
 
 
 def exchanging_seconds(machine: Machine, given: Sequence[Any], copied: Sequence[Any]) -> float:
-    """A plan takes sparse arrays by rows or columns, and writes its changed copies back."""
+    """The time to convert sparse inputs to CSR, and to write changed copies back."""
     entries = sum(x.size for x in given if getattr(x, "format", "csr") not in ("csr", "csc"))
     traffic = 4 * sum(x.nbytes for x in copied)
     converting: float = _STEPS_TO_CONVERT_AN_ENTRY * entries / machine.rate(Pace.IRREGULAR)
@@ -116,13 +115,13 @@ def exchanging_seconds(machine: Machine, given: Sequence[Any], copied: Sequence[
 
 
 def looping_seconds(machine: Machine, terms: float) -> float:
-    """For the terms of products that NumPy does not hand to BLAS."""
+    """The time for the terms of products that NumPy computes without BLAS."""
     return _STEPS_FOR_A_TERM * terms / machine.rate(Pace.VECTOR)
 
 
 class Failures:
-    """A plan that keeps failing on its values is tried at ever longer intervals, as NumPy has to
-    do all its work again. If threads race, a call is miscounted."""
+    """Backs off from a plan that keeps failing at run time, as NumPy then redoes all its work. If
+    threads race, a call is miscounted."""
 
     def __init__(self) -> None:
         self.in_a_row = self._calls_to_skip = 0

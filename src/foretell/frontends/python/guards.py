@@ -1,4 +1,4 @@
-"""Writes the Python function that tests whether a trace holds for a call, and then makes the call.
+"""Generates the function that checks whether a trace is valid for a call, and then makes it.
 
 The source holds only generated names, identifiers and quoted names: all else comes in as globals.
 """
@@ -12,13 +12,13 @@ from typing import Any
 
 MISS: Any = object()
 DECLINED: Any = object()
-"""In place of a result: only NumPy can give the right one for these values."""
+"""Returned in place of a result if only NumPy can give the right one for these values."""
 Version = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
-"""Takes the function and its arguments. Gives MISS for a call that it does not hold for."""
+"""Takes the function and its arguments, and returns the result, or MISS if a guard fails."""
 
 
 class Guards:
-    """Lines that read what the trace read, in the same order, and compare it."""
+    """Lines of code that read what the trace read, in the same order, and compare it."""
 
     def __init__(self) -> None:
         self._lines: list[str] = []
@@ -34,7 +34,7 @@ class Guards:
         return name
 
     def read(self, expression: str) -> str:
-        """A variable with that value. Traces of one function give one thing the same name."""
+        """The variable for an expression. Traces of one function give one value the same name."""
         if expression not in self._reads:
             self._reads[expression] = next(self._read_names)
             self._lines.append(f"{self._reads[expression]} = {expression}")
@@ -45,7 +45,7 @@ class Guards:
         return self.read(f"{variable}.{name}" if is_plain else f"getattr({variable}, {name!r})")
 
     def unpack(self, expression: str, length: int) -> list[str]:
-        """Another length is a miss."""
+        """Variables for the items of a sequence. Any other length is a miss."""
         names = [next(self._read_names) for _ in range(length)]
         self._lines.append(f"[{', '.join(names)}] = {expression}")
         return names
@@ -62,7 +62,7 @@ class Guards:
         self.miss_if(f"type({variable}) is not {self.constant(kind)}")
 
     def require_equal(self, variable: str, value: Any) -> None:
-        """Of an immutable value. Only their text tells -0.0 from 0.0, and finds NaN again."""
+        """Guards an immutable value. Only `repr` tells -0.0 from 0.0, and matches NaN."""
         if value != value or (value == 0 and type(value) is not int):
             self.miss_if(f"repr({variable}) != {self.constant(repr(value))}")
         else:

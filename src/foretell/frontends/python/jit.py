@@ -1,4 +1,4 @@
-"""`@jit`: a function of NumPy arrays that does the same in less time."""
+"""`@jit`, which runs a function of NumPy arrays faster, with the same results."""
 
 from __future__ import annotations
 
@@ -87,7 +87,7 @@ class Jitted(Wrapper):
         return self._parts
 
     def _lazily(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """In the body of a planned loop, whose state may index any of the arrays."""
+        """Calls the function on lazy arrays, inside a planned loop whose state may index them."""
         layout, leaves = trees.flatten((args, kwargs))
         lazy = (Array(term_of(x)) if _has_dimensions(x) else x for x in leaves)
         args, kwargs = trees.rebuilt(layout, lazy)
@@ -126,7 +126,7 @@ class Jitted(Wrapper):
         return self if instance is None else _Method(self, instance)
 
     def __reduce__(self) -> Any:
-        """By name if it is a decorated function, as that name no longer leads to the function."""
+        """Pickles a decorated function by name, as that name no longer leads to the original."""
         name = getattr(self, "__qualname__", "")
         module: Any = sys.modules.get(self.__module__)
         is_named = reduce(lambda x, part: getattr(x, part, None), name.split("."), module) is self
@@ -155,8 +155,8 @@ class _Method(partial[Any]):
 
 
 def _check_indices(matrix: Any) -> None:
-    """SciPy reads memory by them, unchecked. A large matrix is checked only when it is new, as a
-    call may touch little of it."""
+    """Validates a sparse matrix's indices, which SciPy trusts. A large matrix is checked only once,
+    as a call may touch little of it."""
     if _checked.get(id(matrix)) is not matrix:
         valid_sparse("an argument", matrix)
         if max(matrix.nnz, *matrix.shape) > _MOST_ELEMENTS_CHECKED_AGAIN:

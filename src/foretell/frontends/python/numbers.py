@@ -29,7 +29,7 @@ _FAILURE = "only Python can do this arithmetic"
 
 
 def as_python(term: Term) -> Term:
-    """As `.item()` would give it."""
+    """The 0-d term as a Python number, as from `.item()`."""
     dtype = _WIDE[term.dtype.kind]
     if dtype == COMPLEX:
         return cast(term, dtype)._replace(weak=True)
@@ -46,7 +46,7 @@ def truth_of(term: Term) -> Term:
 
 
 def either(holds: Term, yes: Term, no: Term) -> Term:
-    """Of scalars with one dtype. Both are computed."""
+    """`yes if holds else no`, for scalars of one dtype. Both are computed."""
     if not (yes.is_number and no.is_number):
         return where(holds, yes._replace(weak=False), no._replace(weak=False))
     ends = [*yes.bounds, *no.bounds] if yes.dtype == INT else []
@@ -59,7 +59,7 @@ def _provided(term: Term, ufunc: Any, *operands: Any) -> Term:
 
 
 def _whole(term: Term) -> Term:
-    """A truth value counts as an integer."""
+    """Converts a boolean to an integer, as Python's arithmetic does."""
     if term.dtype != BOOL:
         return term
     if term.constant is not None:
@@ -198,7 +198,7 @@ _ARITHMETIC: dict[Any, Callable[..., Term]] = {
     operator.gt: partial(_ordering, np.greater),
     operator.ge: partial(_ordering, np.greater_equal),
 }
-"""For operands that are all Python's numbers."""
+"""The operators for operands that are all Python numbers."""
 _SAME_NAMES = "sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh fabs cbrt"
 _SAME_NAMES += " isnan isinf isfinite degrees radians"
 _OF_ONE: dict[Any, Callable[..., Term]] = {
@@ -224,11 +224,11 @@ _OF_TWO: dict[Any, Callable[..., Term]] = {
     math.pow: partial(_math, np.float_power),
     **{getattr(math, x): partial(_math, getattr(np, x)) for x in ("hypot", "copysign", "fmod")},
 }
-"""These two tables are for scalars of any class."""
+"""These two tables apply to scalars of any class."""
 
 
 def form_of(function: Any, kinds: Sequence[type]) -> Callable[..., Term] | None:
-    """For scalars of these classes, if Python's meaning applies and a plan can give it."""
+    """The function's implementation on terms, if Python's semantics apply to these classes."""
     if function in _ARITHMETIC and all(x in PYTHON_KINDS for x in kinds):
         return _ARITHMETIC[function]
     return {1: _OF_ONE, 2: _OF_TWO}.get(len(kinds), {}).get(function)

@@ -1,4 +1,4 @@
-"""Runs a function that cannot be one plan: in Python, with plans for the parts that gain."""
+"""Runs a function that cannot be one plan in Python, with plans for the parts that are faster."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from foretell.settings import Settings
 
 _DEEPEST_HELPER = 8
 _MOST_MISSES = 64
-"""Of one part in one call, beyond the times that it ran as a plan."""
+"""How far one part's misses in one call may exceed its runs as a plan."""
 
 Reader = Callable[[], tuple[Any, ...]]
 """Gives the values of some variables."""
@@ -44,7 +44,7 @@ class _PartPlans:
             count, code, versions = self._state
             try:
                 inputs = tuple([x for read in readers[:count] for x in read()])
-            except NameError:  # Python raises it, if the code gets to that variable
+            except NameError:  # let Python raise it, if the code reaches that variable
                 return DECLINED
             result = versions.call(FunctionType(code, namespace), inputs, {})
             if type(result) is not Refused or result.is_too_small or result.is_for_now:
@@ -64,7 +64,7 @@ class SplitFunction:
 
 
 class InParts:
-    """For one jitted function, and the functions that it calls."""
+    """Runs a jitted function in parts, and the functions that it calls."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -108,7 +108,7 @@ class InParts:
 
 
 class _Call:
-    """One call of a split function, whose hooks lead here."""
+    """One call of a split function, which implements that function's hooks."""
 
     def __init__(
         self,
@@ -120,7 +120,7 @@ class _Call:
     ) -> None:
         self._owner, self._function, self._namespace = owner, function, namespace
         self._lasting_switches, self._switches = switches, [*switches]
-        """Those for this call are also off where a part has too often had no plan."""
+        """This call's copy also switches off a part that has missed too often."""
         self._misses = [0] * len(switches)
         self._caller = caller
         self._depth: int = caller._depth + 1 if caller else 0
@@ -172,7 +172,8 @@ class _Call:
             call = call._caller
 
     def _helper(self, number: int, callee: Any) -> Any:
-        """Functions of other people's packages are called as they are."""
+        """Wraps a callee so that it runs in parts too, unless it is from another installed
+        package."""
         function = callee.__func__ if type(callee) is MethodType else callee
         if type(function) is FunctionType and self._depth < _DEEPEST_HELPER:
             package = str(self._namespace.get("__name__")).partition(".")[0]

@@ -1,4 +1,4 @@
-"""From a finished trace to a version: its guards, its plan, and the way between NumPy and that."""
+"""Turns a finished trace into a version: guards, a plan, and the conversions around it."""
 
 from __future__ import annotations
 
@@ -35,17 +35,20 @@ from foretell.settings import DEFAULT_SETTINGS, Settings, uses_cluster
 
 
 class CompiledTrace:
-    """It keeps the arrays that the function made, and none that were passed to it."""
+    """A trace's plan. It keeps the arrays that the function made, but none of its arguments."""
 
     def __init__(self, prepared: Prepared, constants: Sequence[Value]) -> None:
         self.prepared, self.constants = prepared, constants
         self.changed: list[int | None] = []
-        """For each of the first results, the input whose last value it is, if it is one."""
+        """For each of the first results, the position of the input whose final value it is, if
+        any."""
         self.works_in_place = False
 
     def through_the_executor(self, *given: Value) -> list[Value] | None:
-        """None if the values make the plan fail. NumPy then gives its own result or error.
-        An argument that has been changed where it lies has None for its last value."""
+        """Runs the plan. Returns None if it fails, so that NumPy gives its own result or error.
+
+        The final value of an argument that was updated in place is None.
+        """
         inputs = [*map(_as_value, given), *self.constants]
         lent = {at: x for at, x in enumerate(self.changed) if x is not None and self.works_in_place}
         values = (
@@ -66,19 +69,19 @@ class CompiledTrace:
 
 
 def _own_if_empty(value: Value) -> Value:
-    """An empty one shares no memory, but may be the very object that went in."""
+    """Copies an empty array, which shares no memory but may be the very object that went in."""
     if type(value) is ArrayValue:
         return value if value.array.size else ArrayValue(value.array.copy())
     return value.copy() if is_dense(value) and not value.size else value
 
 
 def _as_value(given: Any) -> Value:
-    """A view, so that it is never taken for one that may be overwritten."""
+    """Wraps a view of an array, so that the runtime never overwrites the original."""
     return ArrayValue(given.view()) if type(given) is np.ndarray else given
 
 
 class Candidate:
-    """What the plan of a finished trace would take and give."""
+    """The inputs and outputs of a finished trace's plan, before it is compiled."""
 
     def __init__(self, trace: Tracer, result: Any, settings: Settings) -> None:
         with opened(trace.scope):
@@ -106,7 +109,7 @@ class Candidate:
         self.is_in_place = is_in_place
 
     def prepared(self, name: str, *, at_once: bool) -> Prepared:
-        """Raises NoGain."""
+        """Compiles the plan, or raises NoGain."""
         trace, settings, graph, arrays = self._trace, self._settings, self.graph, self.arrays
         if not graph.roots:
             raise NoGain
@@ -132,7 +135,7 @@ class Candidate:
 def version_of(
     trace: Tracer, result: Any, name: str, settings: Settings, *, at_once: bool
 ) -> Version:
-    """With `at_once`, a small plan becomes native code now, and not when calls show that to pay."""
+    """The trace's version. With `at_once`, a small plan becomes native code now and not later."""
     candidate = Candidate(trace, result, settings)
     results, arrays, numbers = candidate.results, candidate.arrays, candidate.numbers
     plan = CompiledTrace(
@@ -159,7 +162,7 @@ def version_of(
 def _writing_guards(
     guards: Guards, changed: Sequence[TracedArray], read: Sequence[TracedArray]
 ) -> list[str]:
-    """NumPy runs a call whose changed arguments are read-only or overlap another."""
+    """Lines that leave a call to NumPy if its changed arguments are read-only or overlap others."""
     others = [
         str(x.variable) + ("" if isinstance(x.value, np.ndarray) else ".data")
         for x in read
@@ -187,7 +190,7 @@ def _stored(guards: Guards, array: TracedArray, target: str) -> list[str]:
         lines.append(
             f"if {most} > {EXACT_INTEGERS} or {least} < {-EXACT_INTEGERS}: return {declined}"
         )
-    source += f"{turned}.tocsr()"  # which adds up duplicates in their own dtype
+    source += f"{turned}.tocsr()"  # tocsr adds duplicates in their own dtype
     return [*lines, f"{target} = {guards.constant(to_value)}('the array', {source})"]
 
 

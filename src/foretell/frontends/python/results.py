@@ -32,17 +32,17 @@ class Output(NamedTuple):
 
 
 class Results:
-    """What is one object in the function is one in the result, and a view stays a view."""
+    """The lines that rebuild the result, preserving the identity of objects, and views."""
 
     def __init__(self, trace: Trace, result: Any) -> None:
         self._trace = trace
         self.outputs: list[Output] = []
         self.lines: list[str] = []
-        """They run once the outputs are NumPy's values."""
+        """These run once the outputs are NumPy values."""
         self._variables: dict[int, str] = {}
         self._sharers = Counter(x.owner for x in set(arrays_in(result)))
         self.changed = trace.changed_arrays()
-        """The arguments that the function changes. Their last values are the first outputs."""
+        """The arguments that the function changes. Their final values are the first outputs."""
         for at, array in enumerate(self.changed):
             term = array.lazy._foretell_term
             term = permuted(term, (1, 0)) if is_stored_by_column(array.value) else term
@@ -106,7 +106,7 @@ class Results:
             owner = array.owner
             self._require_known_memory(owner)
             is_shared = owner.value is not None or self._sharers[owner] > 1
-            # A small piece of an array that nothing else shows may be computed by itself.
+            # A small view of an array that is not otherwise visible may be computed by itself.
             is_view = array.origin and (is_shared or 2 * array.elements >= owner.elements)
             self._assign(array, self._view(array) if is_view else self._new(array))
         return self._variables[id(array)]
@@ -117,7 +117,7 @@ class Results:
             self._trace.stop("a loop or a branch decides whether its result shares memory")
 
     def _view(self, array: TracedArray) -> str:
-        """NumPy makes it, of the real array."""
+        """Code that repeats the call which made the view, on the real array."""
         assert array.origin is not None
         (function, args, kwargs), position = array.origin
         arguments = [*map(self._spelled, args), f"**{self._container(dict(kwargs))}"]
@@ -125,8 +125,8 @@ class Results:
         return f"{self._constant(function)}({', '.join(arguments)}){picks}"
 
     def _require_pattern(self, array: TracedArray, variable: str, by_column: bool) -> None:
-        """Code may read `.data`, so a sparse result must store the elements that SciPy's would, in
-        the same order. A plan stores no zeros, and sorts the rest."""
+        """Declines unless a sparse result stores the same elements as SciPy's, in the same order,
+        as code may read `.data`. A plan stores no zeros, and sorts the rest."""
         source = array.pattern
         if source is None or source.value.format != ("csc" if by_column else "csr"):
             self._trace.stop("only SciPy can tell which elements the result stores")
@@ -182,7 +182,8 @@ def _items(kinds: frozenset[type], values: Any, tags: Any = None) -> list[Any]:
 
 
 def _laid_out(array: TracedArray, term: Term, variable: str) -> tuple[Node | None, str]:
-    """The plan gives it in row order with its slowest axis first, and NumPy puts the axes back."""
+    """A result in NumPy's layout: the plan gives its slowest axis first, and NumPy transposes it
+    back."""
     if not term.shape:
         return term.node, variable
     order = [*range(term.ndim)]

@@ -1,4 +1,4 @@
-"""Whether a step may raise an error for some values, if its lengths fit together."""
+"""Decides whether a step whose shapes match may still raise an error for some values."""
 
 from __future__ import annotations
 
@@ -15,18 +15,18 @@ from foretell.ops.roles import Role
 _ON_DATA = (Role.GATHER, Role.SCATTER, Role.BY_MATRIX, Role.ALONG_AXIS, Role.ALONG_AXES)
 _WITH_A_KEY = (Role.VIEW, Role.UPDATE, Role.GATHER, Role.SCATTER)
 HUGE = 2**62
-"""No run is long enough to count from a smaller integer to the end of 64 bits."""
+"""No run is long enough to count from below this to a 64-bit overflow."""
 _LARGEST_COUNT = 2**12
 _ADDING = (operator.add, operator.sub, operator.iadd, operator.isub)
 
 
 def may_be_huge(term: Term) -> bool:
-    """Python's integers have no end, so a plan fails where one passes 64 bits."""
+    """Whether a Python integer may be near 64 bits, beyond which a plan fails."""
     return term.is_number and term.dtype.kind == "i" and max(map(abs, term.bounds)) > HUGE
 
 
 def is_counting(function: Any, operands: Sequence[Term]) -> bool:
-    """As in `count += 1`, which is safe in a plan where no other step gives a huge integer."""
+    """Whether a step is like `count += 1`, which is safe if no other step gives a huge integer."""
     is_small = any(x.limits and max(map(abs, x.limits)) <= _LARGEST_COUNT for x in operands)
     return function in _ADDING and is_small and all(x.weak and x.dtype == INT for x in operands)
 
@@ -38,7 +38,7 @@ def may_raise(
     results: Sequence[Term],
     since: int,
 ) -> bool:
-    """`args` are those that the lazy function got. Its nodes have serial numbers above `since`."""
+    """Whether a step may raise. `args` went to the lazy function, whose nodes follow `since`."""
     is_indexing = function in (operator.getitem, operator.setitem)
     if is_indexing and not _is_within(operands[0], args[1]):
         return True

@@ -1,7 +1,7 @@
-"""What a traced function gets in place of arrays, changing numbers and other objects.
+"""Stand-ins: what a traced function gets in place of arrays, varying numbers and other objects.
 
-A stand-in passes everything that is done with it to the tracer, so the function cannot reach the
-real object. Stand-ins never leave a trace.
+A stand-in passes every operation on it to the tracer, so the function cannot reach the real object.
+Stand-ins never outlive their trace.
 """
 
 from __future__ import annotations
@@ -28,33 +28,33 @@ class TracedArray:
 
     lazy: Array
     kind: type[Any]
-    """The class that it would have without `jit`."""
+    """The class that the value would have without `jit`."""
     variable: str | None = None
     """For an array from outside the function, its name in the generated code."""
     value: Any = None
     base: TracedArray | None = None
-    """The array that it is a view of."""
+    """The array that this is a view of."""
     origin: tuple[Call, tuple[int, ...]] | None = None
     """The call that made the view, and the view's position in that call's result."""
     order: str | None = None
-    """"C" or "F", as NumPy would lay it out, where the lazy array does not know."""
+    """NumPy's memory order, "C" or "F", where the lazy array does not know it."""
     pattern: TracedArray | None = None
     """For a sparse array, the input whose stored elements it would have in SciPy."""
     kinds: frozenset[type] = frozenset()
-    """All the classes that it may have, if that depends on a branch or a loop."""
+    """All the classes that the value may have, if that depends on a branch or a loop."""
     tag: Term | None = None
-    """It tells which of those it has."""
+    """An integer that says at run time which of `kinds` the value has."""
     lengths: tuple[Hashable, ...] | None = None
-    """Where only the run knows some, as `lengths` names them."""
+    """The symbolic lengths from `steps.lengths`, if some are known only at run time."""
 
     @property
     def elements(self) -> int:
-        """A length that depends on data counts as 1."""
+        """The number of elements. A length that depends on data counts as 1."""
         return math.prod(side or 1 for side in self.lazy._term.shape)
 
     @property
     def depth(self) -> int:
-        """The number of views from its owner to it."""
+        """The number of views between the owner and this array."""
         return 0 if self.base is None else self.base.depth + 1
 
     @property
@@ -81,13 +81,13 @@ class TracedObject:
     variable: str | None
     """None for an instance that the function made."""
     is_constant: bool = False
-    """The guards test its identity."""
+    """The guards test the object's identity."""
     attributes: dict[str, Any] = field(default_factory=dict)
     """What the function assigned. The real object is never changed."""
 
 
 class Simulated:
-    """The value of a TracedObject that stands for an object of another class."""
+    """The value of a TracedObject that imitates an object of the class `kind`."""
 
     kind: type
 
@@ -108,7 +108,7 @@ Record = TracedArray | TracedNumber | TracedObject | Unknown
 
 
 class Wrapper:
-    """A callable that does what its `_function` does, which a trace follows in its place."""
+    """A callable that wraps `_function`, which a trace follows in its place."""
 
     _function: Callable[..., Any]
 
@@ -121,7 +121,7 @@ class Handler(Protocol):
 
 class StandIn:
     __slots__ = ("_handler", "_record")
-    __array_ufunc__ = None  # so that NumPy's scalars leave `scalar * stand_in` to it
+    __array_ufunc__ = None  # so that NumPy's scalars defer in `scalar * stand_in`
 
     def __init__(self, handler: Handler, record: Record) -> None:
         object.__setattr__(self, "_handler", handler)
@@ -140,7 +140,7 @@ def _handler(stand_in: StandIn) -> Handler:
 
 
 def record_of(value: Any) -> Any:
-    """None for anything but a stand-in."""
+    """A stand-in's record, or None for any other value."""
     return object.__getattribute__(value, "_record") if type(value) is StandIn else None
 
 
@@ -192,7 +192,7 @@ for _name, _operation in _SPECIAL_METHODS.items():
 
 
 def is_named_tuple(kind: type) -> bool:
-    """One with methods of its own is not, as their code would run unseen."""
+    """Whether a class is a named tuple with no methods of its own, whose code would run unseen."""
     if kind.__bases__ != (tuple,) or not hasattr(kind, "_fields"):
         return False
     methods = {name for name, x in vars(kind).items() if callable(x) or hasattr(x, "__get__")}
@@ -203,7 +203,7 @@ _NAMES_IN_A_NAMED_TUPLE = {*vars(Call)} - {*Call._fields}
 
 
 def leaves(tree: Any) -> Iterator[Any]:
-    """All that is in lists, tuples, dicts and slices."""
+    """Everything inside nested lists, tuples, dicts and slices."""
     if type(tree) is slice:
         tree = tree.start, tree.stop, tree.step
     elif isinstance(tree, dict):
@@ -216,7 +216,7 @@ def leaves(tree: Any) -> Iterator[Any]:
 
 
 def mapped(change: Callable[[Any], Any], tree: Any) -> Any:
-    """The same lists, tuples, dicts and slices, with other leaves."""
+    """A copy of nested lists, tuples, dicts and slices, with `change` applied to each leaf."""
     kind = type(tree)
     if kind is slice:
         return slice(*map(change, (tree.start, tree.stop, tree.step)))

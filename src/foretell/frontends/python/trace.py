@@ -1,4 +1,4 @@
-"""The record of one trace, and the way in for each value from outside the function."""
+"""The state of one trace, and the stand-ins and guards for values from outside the function."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ from foretell.ir.info import DOUBLE, DTYPE_BYTES, EXACT_INTEGERS, INTEGER, array
 from foretell.support.lazy import sp
 
 MOST_VALUES = 4096
-"""From outside, and in the result. Each is spelled out in the generated code."""
+"""The most values from outside, or in the result. Each is written out in the generated code."""
 _MOST_ENTRIES = 1024
 MOST_STEPS = 1500
 """A longer trace takes longer to plan than it is likely to save."""
@@ -50,10 +50,10 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "foretell")
 
 
 class Refusal(BaseException):
-    """The trace ends here. It has changed nothing, so Python can run the code from its start."""
+    """Stops a trace. Nothing real has changed, so Python can run the code from its start."""
 
     is_final = False
-    """It would make no difference which loops are captured."""
+    """Retracing with other loops captured would not help."""
 
 
 class Risk(NamedTuple):
@@ -61,12 +61,12 @@ class Risk(NamedTuple):
 
     results: Sequence[Term]
     views: Sequence[Array]
-    """Those that are views, and so may be derived again."""
+    """The results that are views, and so may be derived again."""
 
 
 class OpenLoop(NamedTuple):
     key: Hashable | None
-    """None for one that only Python can run."""
+    """None for a loop that only Python can run."""
     is_captured: bool
     iterations: float
     steps_before: int
@@ -74,7 +74,7 @@ class OpenLoop(NamedTuple):
 
 
 class NumberHistory:
-    """A number is a constant of its plan until the same place has held another."""
+    """Remembers numbers across traces. Each is a constant until its variable has held another."""
 
     def __init__(self) -> None:
         self._first: dict[str, int] = {}
@@ -105,13 +105,13 @@ def is_sparse_class(kind: type) -> bool:
 
 
 def package_of(value: Any) -> str:
-    """That defines a function or a class."""
+    """The top-level package that defines a function or a class."""
     module = value.__globals__.get("__name__") if type(value) is FunctionType else value.__module__
     return str(module).partition(".")[0]
 
 
 def is_from_a_library(value: Any) -> bool:
-    """Its code is not followed."""
+    """Whether a function or a class is from a library whose code a trace does not follow."""
     return package_of(value) in _LIBRARIES
 
 
@@ -125,7 +125,7 @@ def default_kind(term: Term) -> type:
 
 
 class Trace:
-    """A subclass says what happens to stand-ins."""
+    """The state of a trace. A subclass handles the operations on stand-ins."""
 
     operate: Callable[..., Any]
     attribute: Callable[[StandIn, str], Any]
@@ -140,63 +140,64 @@ class Trace:
         self.guards = Guards()
         self.scope = Scope()
         self.is_whole_function = is_whole_function
-        """Its lazy results are computed anyway, so it may use foretell's own lazy arrays."""
+        """Lazy results are then computed anyway, so the code may use foretell's lazy arrays."""
         self.arrays: dict[Node, TracedArray] = {}
         self.numbers: dict[Node, TracedNumber] = {}
-        """These two are the parameters of the plan."""
+        """`arrays` and `numbers` are the parameters of the plan."""
         self.labels: dict[str, str] = {}
         """The user's names for variables of the generated code."""
         self.may_fail: list[Risk] = []
         self.conditions: list[Term] = []
-        """Booleans. The plan gives NumPy's results only if they hold."""
+        """The plan gives NumPy's results only if these booleans are true."""
         self.unsettled: set[Node] = set()
-        """Beside the parameters, the nodes whose values may differ in a real call."""
+        """Besides the parameters, the nodes whose values may differ in a real call."""
         self.diagonals: set[Node] = set()
-        """Diagonal matrices, whose zeros a product passes over."""
+        """Diagonal matrices, whose zeros a product skips."""
         self.elements = 0.0
-        """Those that the steps touch."""
+        """The expected number of elements that the steps touch."""
         self.terms_without_blas = 0.0
-        """Of products that NumPy takes in plain loops, where a plan may call BLAS."""
+        """The terms of products that NumPy computes in plain loops, where a plan may call BLAS."""
         self.compares_identity = self.uses_foretell = self.has_numbers = self.was_refused = False
         self.steps = self.array_steps = self.risky_steps = self.changes = 0
-        """All so far; those on whole arrays; those that may raise; those that change an array."""
+        """Counts of all steps, and of those that use arrays, may raise, or change an array."""
         self.can_fail = False
         """Some values may make the plan fail."""
         self.first_terms: dict[TracedArray, Term] = {}
-        """Of the arrays from outside."""
+        """The initial terms of the arrays from outside."""
         self.cut: set[TracedArray] = set()
-        """Those of them that the guards cut a part from, and those parts."""
+        """The outside arrays that the guards take a slice of, and those slices."""
 
         self.regions: list[Any] = []
         """The bodies of captured loops and branches that are being traced, outermost first."""
         self.python_scopes = {self.scope}
-        """Any other belongs to `ft.fori_loop` or its kin, which have their own rules."""
+        """Any other scope belongs to `ft.fori_loop` or the like, which have their own rules."""
         self.weight = 1.0
-        """How often the present step is expected to run."""
+        """How often the current step is expected to run."""
         self.watched: list[Any] = []
         """For `explain`, the objects from outside, which any region may change."""
         self.controls: list[Node] = []
         self.other_names: dict[Node, Node] = {}
-        """For each array that a loop only reads, from its node there to that before the loop."""
+        """For each array that a loop only reads, maps its node in the loop to its node before
+        it."""
         self.recursive_calls = 0
         self.open_calls: list[tuple[Any, int]] = []
-        """The code of each, and the number of regions at its start."""
+        """The code of each open call, and the number of regions at its start."""
         self.open_loops: list[OpenLoop] = []
         self.is_outdated = False
-        """It has found a hint and will start again. It goes on only to find more."""
+        """The trace has found a hint and will restart. It continues only to find more."""
         self.unrolled_steps = 0.0
-        """Those that it would have with no loop captured."""
+        """The steps that the trace would have with no loop captured."""
         self.ended_loops: list[Hashable] = []
-        """The captured ones that left numbers, which Python may yet need."""
+        """The finished captured loops that gave numbers, whose values Python may yet need."""
         self.has_joined = False
-        """There is a stand-in for one of several objects, which `is` could not tell."""
+        """Some stand-in represents one of several objects, so `is` could give a wrong answer."""
         self.growing_loops: list[Hashable] = []
-        """The captured ones that append to lists, which not all code can then use."""
+        """The captured loops that append to lists, which not all code can then use."""
         self.overwritten: set[int] = set()
         self.kept: set[int] = set()
-        """The owners that have been changed in place, and those that lists hold."""
+        """The ids of the owners that were changed in place, and of those that lists hold."""
         self.changing_scalars: set[int] = set()
-        """No other scalar is ever overwritten."""
+        """The ids of the only scalars that may be overwritten."""
         self.variables_of_copies: dict[int, str] = {}
         self._counters: list[Array] = []
         self._history = history
@@ -207,34 +208,35 @@ class Trace:
         self._stand_ins: dict[int, StandIn] = {}
         with opened(self.scope):
             self.checks = self.counter(True)
-            """It passes through each `require`."""
+            """A value that is threaded through each `require`, so that the plan keeps the
+            checks."""
 
     def refuse(self, reason: str, called_at: CodePosition | None = None) -> None:
-        """Python must run this step. `explain` notes that, and goes on."""
+        """Stops the trace, as Python must run this step. `explain` notes that, and continues."""
         self.stop(reason)
 
     def give_up(self, reason: str, operands: Any = (), *, takes_time: bool = True) -> Any:
-        """Likewise, where `explain` cannot tell what the step gives."""
+        """Like `refuse`, for a step whose result `explain` cannot know."""
         self.stop(reason)
 
     def call_unknown(self, call: Call) -> Any:
-        """Of a function that foretell neither knows nor can follow."""
+        """Handles a call of a function that foretell neither knows nor can follow."""
         self.stop("it calls a function that foretell does not know", is_final=True)
 
     def changed_in_a_region(self, container: Any, parts: list[Any]) -> None:
-        """It had those parts when the loop or the branch began."""
+        """Handles a container that changed in a loop or a branch. `parts` are its old contents."""
         self.stop(f"it changes a {type(container).__name__} in a loop or a branch")
 
     def undecided(self) -> Term:
-        """The truth of what only `explain` meets: the result of a step that it has passed over."""
+        """The truth value of a step's unknown result, which only `explain` meets."""
         self.stop("it depends on a result that is not known beforehand")
 
     def items_of(self, loop: Hashable, source: Any) -> Any:
-        """What a `for` loop is to go through."""
+        """What a `for` loop is to iterate over."""
         return source
 
     def count_iteration(self) -> None:
-        """Of the innermost loop, which is not captured."""
+        """Counts an iteration of the innermost loop, which is not captured."""
 
     def end_loop(self) -> None:
         self.open_loops.pop()
@@ -247,8 +249,7 @@ class Trace:
         return made
 
     def keep_as_it_is(self, owner: Holder | None) -> None:
-        """A list holds its array. That must not change, later in this iteration or early in the
-        next."""
+        """Forbids changes to an array that a list holds, in this iteration or early in the next."""
         if owner is None:
             return
         is_from_outside = any(id(owner) in x.adopted for x in self.regions if x.most_iterations > 1)
@@ -257,19 +258,19 @@ class Trace:
         self.kept.add(id(owner))
 
     def require(self, holds: Term) -> None:
-        """The plan fails here unless this holds, and Python then runs the function."""
+        """Makes the plan fail here unless the condition holds. Python then runs the function."""
         self.can_fail = True
         self.checks._overwrite(only_if(self.checks._foretell_term, holds.node, "a check failed"))
 
     def assume(self, holds: Term) -> None:
-        """The plan gives NumPy's results only if this holds."""
+        """Records a condition without which the plan would not give NumPy's results."""
         if self.regions:
             self.require(holds)
         else:
             self.conditions.append(holds)
 
     def stop(self, reason: str, *, is_final: bool = False) -> NoReturn:
-        """Not even `explain` can go on."""
+        """Stops the trace where not even `explain` can continue."""
         self.was_refused = True  # C code may swallow the exception
         refusal = Refusal(reason)
         refusal.is_final = is_final
@@ -298,7 +299,8 @@ class Trace:
         return [*self._stand_ins.values()]
 
     def admit(self, value: Any, variable: str, label: str | None = None) -> Any:
-        """What the function gets for a value, with guards that a later call has one like it."""
+        """What the function gets for an outside value. Adds guards that later calls have a like
+        one."""
         if variable not in self._by_variable:
             if label is not None:
                 self.labels[variable] = label
@@ -306,7 +308,7 @@ class Trace:
         return self._by_variable[variable]
 
     def constant(self, value: Any) -> Any:
-        """For an object that follows from what is guarded already, such as an array's class."""
+        """Admits an object that follows from what is already guarded, such as an array's class."""
         return self.admit(value, self.guards.constant(value))
 
     def _admit(self, value: Any, variable: str) -> Any:
@@ -335,7 +337,7 @@ class Trace:
         return StandIn(self, TracedNumber(value, variable))
 
     def pinned(self, number: TracedNumber) -> Any:
-        """Its value, for which alone the trace now holds."""
+        """The number's current value, with a guard that it stays the same."""
         self.guards.require_equal(number.variable, number.value)
         return number.value
 
@@ -353,7 +355,7 @@ class Trace:
         return Array(Term(self._number_nodes[number.variable], (), dtype, weak=is_weak))
 
     def _parameter(self, variable: str, info: Any) -> Node:
-        with opened(self.scope):  # it may be met first in the body of a loop
+        with opened(self.scope):  # it may first be read inside a loop
             return Node(PARAMETER, (), Parameter(self.labels.get(variable), info))
 
     def _admit_object(self, value: Any, variable: str) -> Any:
@@ -376,14 +378,14 @@ class Trace:
         return StandIn(self, TracedObject(value, variable)) if copy is None else copy
 
     def _copy(self, value: Any, variable: str) -> Any:
-        """The function works on a copy, which must be unchanged at the end."""
+        """A copy of a container for the function to use, which must be unchanged at the end."""
         guards, kind, label = self.guards, type(value), self.labels.get(variable, "argument")
         if isinstance(value, set | frozenset):
             copy = value.copy()
             guards.miss_if(f"repr({variable}) != {guards.constant(repr(copy))}")
         elif isinstance(value, dict):
             keys, found = [*value], f"[*{variable}]"
-            if int in map(type, keys):  # which equals a float or a boolean
+            if int in map(type, keys):  # an int key would equal a float or a boolean
                 keys, found = [repr(keys)], f"[repr({found})]"
             guards.miss_if(f"{found} != {guards.constant(keys)}" if value else variable)
             names = guards.unpack(f"{variable}.values()", len(value)) if value else []
@@ -405,7 +407,8 @@ class Trace:
         ]
 
     def require_distinct_objects(self) -> None:
-        """Only `is` could tell that two of them are one object in a later call."""
+        """Guards that the outside objects stay distinct, if the code uses `is` and so could
+        tell."""
         names = [name for value, name, _ in self._admitted.values() if type(value) is not tuple]
         if self.compares_identity:
             self.guards.miss_if(f"len({{{', '.join(f'id({x})' for x in names)}}}) != {len(names)}")
@@ -450,11 +453,11 @@ class Trace:
         return self._stand_ins.setdefault(id(lazy), StandIn(self, record))
 
     def changed_arrays(self) -> list[TracedArray]:
-        """Those from outside the function."""
+        """The arrays from outside that the function has changed."""
         return [x for x, term in self.first_terms.items() if x.lazy._foretell_term is not term]
 
     def _lazy_array(self, value: Array, variable: str) -> StandIn:
-        """It stands for the NumPy array that it would give."""
+        """Admits a lazy array as the NumPy array that it would compute to."""
         self.uses_foretell = True
         term = value._foretell_term
         self.unsettled.add(term.node)
@@ -465,19 +468,20 @@ class Trace:
         return self._stand_ins.setdefault(id(lazy), StandIn(self, record))
 
     def release(self) -> None:
-        """Stand-ins and the trace refer to each other, which would keep the user's arrays alive."""
+        """Breaks the cycles between the trace and its stand-ins, which keep the user's arrays
+        alive."""
         self.scope.is_open = False
         vars(self).clear()
 
 
 def memory_order(array: Any) -> str | None:
-    """None for an order that is neither by row nor by column."""
+    """ "C" or "F" for a real array, or None if its order is neither."""
     steps = [abs(x) for x, length in zip(array.strides, array.shape, strict=True) if length != 1]
     return "C" if steps == sorted(steps, reverse=True) else "F" if steps == sorted(steps) else None
 
 
 def order_of(array: TracedArray) -> str | None:
-    """None if it cannot be told."""
+    """ "C" or "F" for a traced array, or None if its order is neither or unknown."""
     term = array.lazy._term
     return (array.order or layouts.order_of(term)) if layouts.has_order(term.shape) else "C"
 

@@ -27,8 +27,8 @@ class Tracer(Trace):
         return calls.call(self, callee, args, kwargs)
 
     def run(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        """The result, with stand-ins in it."""
-        with opened(self.scope):  # in which nothing is computed unasked
+        """Traces a call, and returns its result with stand-ins in it."""
+        with opened(self.scope):  # inside a scope, nothing is computed automatically
             names = self.guards.unpack("args", len(args))
             labelled = zip(args, names, _parameter_names(function, len(args)), strict=True)
             given = [self.admit(*argument) for argument in labelled]
@@ -46,8 +46,8 @@ class Tracer(Trace):
         return result
 
     def completed(self, roots: Sequence[Node]) -> list[Node]:
-        """The roots, and after them the results that nothing uses but that may raise an error.
-        Loops and branches lose the variables that none of these need."""
+        """The roots, followed by unused results that may raise an error. Loops and branches lose
+        the variables that none of these need."""
         needed, further = Needed(self), []
         needed.add(roots)
         for results, views in reversed(self.may_fail):
@@ -65,7 +65,7 @@ class Tracer(Trace):
         return [*roots, *further]
 
     def tries_otherwise(self, failure: BaseException) -> bool:
-        """Whether another trace may succeed, with a loop that is captured or left to Python."""
+        """Whether a retrace may succeed. Sets a hint to capture or unroll a loop differently."""
         hints, reason = self.hints, str(failure)
         if not hints.allows_another_trace(self.steps):
             return False

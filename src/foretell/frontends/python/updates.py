@@ -16,7 +16,7 @@ _MOST_WORK_TO_TELL_OVERLAP = 10_000
 
 
 def can_be_written(changed: Sequence[Any], others: Sequence[Any]) -> bool:
-    """Whether each element of the changed arrays may be written, and has no other name."""
+    """Whether every element of the changed arrays is writable and has no alias."""
     for at, array in enumerate(changed):
         flags = array.flags
         if not flags.writeable or not (flags.forc or _has_no_overlap(array)):

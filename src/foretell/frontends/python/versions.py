@@ -1,4 +1,4 @@
-"""The plans of one piece of pure Python, each for the calls that its guards admit."""
+"""The plans of one piece of pure Python, each for the calls that pass its guards."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ if TYPE_CHECKING:
 _MOST_VERSIONS = 64
 _MOST_REFUSALS = 256
 _EAGER_TRACES = 8
-"""Code that keeps meeting new shapes may be called only once with each."""
+"""The traces to make without delay. Code that keeps meeting new shapes may see each only once."""
 _STEPS_TRACED_AGAIN = 200
-"""Past these, a part of a function must miss once for each step before it is traced again."""
+"""After this many retraced steps, a part must miss once per step before it is traced again."""
 _ELEMENTS_THAT_REPAY_A_TRACE = 2**20
 _ENTRIES_LOOKED_AT = 16
 
@@ -34,7 +34,7 @@ Place = tuple[str, str, int]
 
 
 class Refused:
-    """Python runs calls of this kind."""
+    """The outcome for a kind of call that Python must run."""
 
     def __init__(
         self,
@@ -44,17 +44,17 @@ class Refused:
         is_for_now: bool = False,
     ) -> None:
         self.is_for_now = is_for_now
-        """The call was not traced, as too many have been of late."""
+        """The call was not traced, as there have been too many traces recently."""
         self.lines = lines or {}
-        """Where each function was when the trace ended."""
+        """The line at which each open function was when the trace stopped."""
         self.is_too_small = is_too_small
-        """It could be a plan, but that would gain nothing."""
+        """The call could be a plan, but that would not be faster."""
         self.switches: dict[CodeType, list[bool]] = {}
         """For each part of the function, whether it is still worth trying."""
 
 
 class Versions:
-    """Threads may share it. If they race, a trace is made twice."""
+    """The versions of one function. Threads may share this: if they race, a trace is made twice."""
 
     def __init__(self, name: str, settings: Settings, *, is_whole_function: bool = False) -> None:
         self.settings = settings
@@ -67,7 +67,7 @@ class Versions:
         self._for_now = Refused(is_for_now=True)
         self._traces = self._misses = 0
         self._steps_again = 0
-        """Those of all traces but the first."""
+        """The total steps of all traces but the first."""
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """The function's result, or else a `Refused` or DECLINED, with nothing changed."""
@@ -92,7 +92,8 @@ class Versions:
         return DECLINED if result is MISS else result  # another thread may have changed something
 
     def _is_due(self, args: Any) -> bool:
-        """After the first few, small calls are traced at ever longer intervals."""
+        """Whether to trace now. After the first few, small calls are traced at growing
+        intervals."""
         is_costly = not self._is_whole_function and self._steps_again > _STEPS_TRACED_AGAIN
         if self._traces < _EAGER_TRACES and not is_costly:
             return True
@@ -119,7 +120,7 @@ class Versions:
                     continue
                 if not trace.has_numbers:
                     return Refused(_lines(error.__traceback__))
-                history, hints = None, TraceHints()  # it may succeed with constants in their place
+                history, hints = None, TraceHints()  # retry with the numbers as constants
             else:
                 if (outcome := self._planned(trace, result)) is not None:
                     return outcome
@@ -128,7 +129,8 @@ class Versions:
                 trace.release()
 
     def _planned(self, trace: Tracer, result: Any) -> Version | Refused | None:
-        """None if the function should be traced again, in another way."""
+        """The version for a trace, or a refusal. None if the function should be traced
+        differently."""
         from foretell.frontends.python.gain import NoGain
         from foretell.frontends.python.plans import version_of
         from foretell.frontends.python.trace import Refusal
@@ -149,7 +151,7 @@ class Versions:
 
 
 def place_of(code: CodeType) -> Place:
-    """The same for a function and for its rewritten form."""
+    """A key that is the same for a function and for its rewritten form."""
     return code.co_filename, code.co_name, code.co_firstlineno
 
 
@@ -158,7 +160,7 @@ def _lines(traceback: TracebackType | None) -> dict[Place, int]:
 
 
 def _kind(argument: Any) -> object:
-    """Calls whose arguments are alike in this are taken to be refused alike."""
+    """A coarse key for an argument. Calls with equal keys are assumed to be refused alike."""
     kind = type(argument)
     if kind is np.ndarray:
         return argument.dtype, argument.ndim, argument.size.bit_length()
@@ -179,7 +181,7 @@ def _elements(values: Any) -> int:
 
 
 def _variable_of_error_modes() -> ContextVar[Any]:
-    """NumPy keeps `errstate` in one. To read that is several times quicker than `geterr`."""
+    """The variable in which NumPy keeps `errstate`. It is much quicker to read than `geterr`."""
     context = Context()
     context.run(np.seterr, all="warn")
     (variable,) = context
@@ -191,8 +193,8 @@ _last_seen: tuple[Any, list[Any], bool] = MISS, [], False
 
 
 def warnings_are_errors() -> bool:
-    """Whether NumPy would do more than warn of an overflow or a division by zero. Plans do not
-    notice those."""
+    """Whether NumPy would do more than warn of an overflow or a division by zero, which plans do
+    not detect."""
     global _last_seen
     modes, filters = _error_modes(None), warnings.filters
     known_modes, known_filters, answer = _last_seen

@@ -1,1 +1,1 @@
-"""NumPy's functions, by their names there."""
+"""Implementations of NumPy's functions for lazy arrays, in families."""

@@ -1,4 +1,4 @@
-"""What the families share: axes, lengths that only the run may know, and layouts."""
+"""Helpers that the families share, for axes, shapes, and lengths known only at run time."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from foretell.ops.core.shapes import POSITIONS, RESHAPE, TRANSPOSE
 
 
 class AxisError(ShapeError, IndexError):
-    """As NumPy's, it is both a ValueError and an IndexError."""
+    """An invalid axis. It is both a ValueError and an IndexError, as in NumPy."""
 
 
 def fault(message: str) -> ShapeError:
@@ -34,7 +34,7 @@ def fault(message: str) -> ShapeError:
 
 
 def array_of(value: Any) -> Term:
-    """As after `np.asarray`, a Python number has a dtype of its own."""
+    """Like `term_of`, but a Python number gets a fixed dtype, as from `np.asarray`."""
     term = term_of(value)
     return term._replace(weak=False) if term.weak else term
 
@@ -55,7 +55,7 @@ def one_axis(axis: Any, ndim: int) -> int:
 
 
 def axis_or_first(axis: Any, ndim: int) -> int:
-    """For functions that flatten the array if the axis is None."""
+    """The axis, or 0 for None, in functions that then flatten the array."""
     return one_axis(0 if axis is None else axis, ndim)
 
 
@@ -66,7 +66,7 @@ def some_axes(axis: Any, ndim: int) -> tuple[int, ...]:
 
 
 def listed_axes(axis: Any, ndim: int) -> list[int]:
-    """In the order in which they were given."""
+    """The normalized axes, in the order in which they were given."""
     axes = [one_axis(x, ndim) for x in entries(axis)]
     if len(set(axes)) < len(axes):
         raise fault("duplicate value in 'axis'")
@@ -74,13 +74,14 @@ def listed_axes(axis: Any, ndim: int) -> list[int]:
 
 
 def entries(given: Any) -> list[Any]:
-    """Of an argument that is one number or several."""
+    """An argument that is one number or several, as a list."""
     is_many = is_sequence(given) or (type(given) is not Term and getattr(given, "ndim", 0) > 0)
     return [*given] if is_many or isinstance(given, range) else [given]
 
 
 def lines_along(value: Any, axis: Any) -> tuple[Term, int]:
-    """For functions that flatten an array with no dimensions, and any if the axis is None."""
+    """The array and its normalized axis. The array is flattened if it is 0-d or the axis is
+    None."""
     term = array_of(value)
     term = flat(term) if axis is None or not term.shape else term
     return term, axis_or_first(axis, term.ndim)
@@ -124,7 +125,7 @@ _COMPARISONS = {"==": operator.eq, ">": operator.gt, ">=": operator.ge}
 
 
 def provided(term: Term, left: Any, comparison: str, right: Any, message: str) -> Term:
-    """The term, if two integers compare so. That is checked now, or else in the run."""
+    """The term, guarded by a comparison of two integers. That is checked now, or at run time."""
     pair = term_of(left), term_of(right)
     a, b = (x.constant for x in pair)
     if a is None or b is None:
@@ -136,7 +137,7 @@ def provided(term: Term, left: Any, comparison: str, right: Any, message: str) -
 
 
 def only_if(term: Term, holds: Node, message: str) -> Term:
-    """The term, if a scalar is true in the run."""
+    """The term, guarded by a check at run time that a scalar is true."""
     checked = node("<provided>", term.node, as_scalar(holds), message)
     checked.typed = term.node.typed
     return term._replace(node=checked, line=None)
@@ -170,13 +171,13 @@ def along(term: Term, axis: int, index: Any) -> Term:
 
 
 def positions(count: Term) -> Term:
-    """0, 1, 2 and so on."""
+    """`np.arange(count)`."""
     made: Term = call(POSITIONS, integer(count))
     return made
 
 
 def lying_along(vector: Term, axis: int, ndim: int) -> Term:
-    """With that many dimensions, of which all others have length 1."""
+    """Reshapes a vector to `ndim` dimensions, of length 1 except along `axis`."""
     return rearranged(vector, with_length([term_of(1)] * ndim, axis, length(vector, 0)))
 
 
@@ -198,7 +199,7 @@ def lengths_left(term: Term, reduced: Sequence[int], keepdims: bool) -> list[Ter
 
 
 def as_lines(term: Term, chosen: Sequence[int]) -> Term:
-    """The chosen axes become one, which comes last."""
+    """Merges the chosen axes into one, which comes last."""
     order = [*[at for at in range(term.ndim) if at not in chosen], *chosen]
     sides = [*lengths_left(term, chosen, False), element_count(term, chosen)]
     return permuted(term, order) if len(chosen) == 1 else rearranged(permuted(term, order), sides)
@@ -209,5 +210,5 @@ def widened(term: Term, sides: Sequence[Term]) -> Term:
 
 
 def filled(value: Any, sides: Sequence[Term], dtype: np.dtype[Any]) -> Term:
-    """A number everywhere."""
+    """An array filled with one number."""
     return widened(cast(array_of(value), dtype), sides)

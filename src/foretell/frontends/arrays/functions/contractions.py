@@ -43,7 +43,7 @@ _LETTERS = ascii_uppercase + ascii_lowercase
 
 
 def _fresh_labels(count: int) -> str:
-    """Letters that no subscripts of NumPy's can hold."""
+    """Labels that cannot clash with the letters in NumPy's subscripts."""
     return "".join(map(chr, range(0x4E00, 0x4E00 + count)))
 
 
@@ -187,7 +187,7 @@ def multi_dot(arrays: Any) -> Term:
 
 
 def _as_text(operands: Sequence[Any]) -> tuple[str, Sequence[Any]]:
-    """From the form in which a list of numbers follows each array."""
+    """The subscripts and operands of an einsum in which a list of numbers follows each array."""
 
     def spelled(numbers: Any) -> str:
         if not is_sequence(numbers) or any(x is not ... and not 0 <= x < 52 for x in numbers):
@@ -216,7 +216,7 @@ def _parsed(subscripts: str, ranks: Sequence[int]) -> tuple[list[str], str]:
 
 
 def _einsum_copies(base: Term, result: Term, *operands: Any, **_: Any) -> bool | None:
-    """One operand may come back as a view, unless it is summed."""
+    """Whether einsum copies. A single operand may come back as a view, unless it is summed."""
     has_diagonal = result.shape and not all(differ(*x) for x in combinations(base.shape, 2))
     return None if len(operands) == 1 and (result.ndim == base.ndim or has_diagonal) else True
 

@@ -64,7 +64,7 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Term:
 
 
 def _values_of(term: Term) -> Term:
-    """The same set of values. One zero stands for all that a sparse array does not store."""
+    """An array with the same set of values. One zero stands for all of a sparse array's zeros."""
     if not term.sparse:
         return term
     stored = select(term, parse_key(term, nonzero(term)))
@@ -103,7 +103,7 @@ def unique(
 
 
 def _register_unique(function: Any, *wanted: bool) -> None:
-    """The standard's forms, in which NaN differs from itself."""
+    """Registers one of the array API standard's forms, in which NaN differs from itself."""
     kind = type(function(np.zeros(1)))
 
     @implements(function)
@@ -123,7 +123,7 @@ def _outer_edges(values: Term, span: Any) -> tuple[Term, Term]:
         low, high = map(term_of, span)
     elif values.shape[0]:
         low, high = least(values), greatest(values)
-    else:  # there may be none, and then the range is from 0 to 1
+    else:  # if there are no values, the range is from 0 to 1
         whole = None if values.dtype.kind == "f" else np.iinfo(values.dtype)
         top, bottom = (whole.max, whole.min) if whole else (np.inf, -np.inf)
         has_values = apply(np.greater, length(values, 0), 0)

@@ -30,7 +30,7 @@ from foretell.frontends.arrays.terms import (
 )
 
 _MOST_TERMS = 100
-"""Of a polynomial or a filter. Each is a few steps of the plan."""
+"""The most coefficients of a polynomial or a filter. Each adds a few steps to the plan."""
 _LATER, _EARLIER = slice(1, None), slice(-1)
 
 
@@ -160,7 +160,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Ter
         return apply(np.add, apply(np.multiply, slope, apply(np.subtract, sought, x)), y)
 
     found = from_point(x0, y0)
-    # An infinite value makes NaN from its own side alone.
+    # An infinite end gives NaN only when interpolating from that end, so try the other.
     found = where(apply(np.isnan, found), from_point(x1, y1), found)
     is_level = apply(np.logical_and, apply(np.equal, y0, y1), apply(np.greater, sought, x0))
     for holds, value in (
@@ -207,7 +207,7 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Term:
 
 
 def _filtered(a: Term, v: Term, mode: str, *, rounds_up: bool) -> Term:
-    """With an even number of weights, the middle part may start at either of two places."""
+    """A convolution. With an even number of weights, `rounds_up` says where mode "same" starts."""
     short, long = sorted((v, a), key=_length_or_most)
     dtype = promoted(a, v)
     summed = np.float32 if dtype == np.float16 else dtype

@@ -78,14 +78,14 @@ def fill_diagonal(a: Any, val: Any) -> None:
     steps = positions(side)
     if 0 in values.shape:
         return
-    if values.shape:  # they repeat, if there are too few
+    if values.shape:  # the values repeat if there are too few
         values = axes.flat(values)
         values = along(values, 0, apply(np.mod, steps, length(values, 0)))
     a[(steps,) * term.ndim] = values
 
 
 def _register_indices(function: Any) -> None:
-    """It needs only the shape."""
+    """Registers a function that needs only its argument's shape."""
     implements(function)(lambda arr, *k, **named: function(_stand_in(arr), *k, **named))
 
 

@@ -1,4 +1,4 @@
-"""Functions of single elements that NumPy builds from several ufuncs."""
+"""Elementwise functions that NumPy builds from several ufuncs."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from foretell.frontends.arrays.terms import BOOL, Term, promoted, unsupported
 
 
 def by_parts(change: Callable[[Term], Term], term: Term) -> Term:
-    """Of a complex array, the real and the imaginary parts change each by themselves."""
+    """Applies `change` to a real array, or separately to both parts of a complex one."""
     if term.dtype.kind != "c":
         return change(term)
     return from_parts(change(real_part(term)), change(imaginary_part(term)))

@@ -28,7 +28,7 @@ def broadcast_to(array: Any, shape: Any) -> Term:
 
 @implements(np.broadcast_arrays)
 def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
-    """One by one, so that each is a view."""
+    """Broadcasts each array separately, so that each result is a view."""
     arrays = [x if hasattr(x, "_foretell_term") else np.asarray(x) for x in args]
     shape = np.broadcast_shapes(*[x.shape for x in arrays])
     return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays)
@@ -86,7 +86,7 @@ def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C")
 
 
 def by_diagonal(comparison: Any, sides: Sequence[Term], k: Any) -> Term:
-    """A matrix of booleans: how the diagonal that each element lies on compares with number `k`."""
+    """A boolean matrix that compares the offset of each element's diagonal with `k`."""
     rows, cols = map(axes.positions, sides)
     rows = rows if type(k) is int and k == 0 else apply(np.add, rows, k)
     return apply(comparison, cols, axes.as_column(rows))

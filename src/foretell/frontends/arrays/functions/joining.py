@@ -185,12 +185,13 @@ def unstack(x: Any, *, axis: int = 0) -> tuple[Any, ...]:
 
 
 def keeps_two_axes(term: Term) -> bool:
-    """Sparse and federated data would be made dense, or collected, on a way through more."""
+    """Whether the term is sparse or federated, so that more axes would densify or collect it."""
     return term.sparse or (term.ndim <= 2 and Graph([term.node]).is_federated)
 
 
 def _each_times(term: Term, counts: dict[int, Term], *, together: bool) -> Term:
-    """Along each of some axes, the copies of an element lie together or a whole length apart."""
+    """Repeats the array along some axes: as `repeat` does if `together`, and otherwise as
+    `tile`."""
     counts = {at: x for at, x in counts.items() if x.constant != 1}
     for count in counts.values():
         term = axes.provided(term, count, ">=", 0, "negative dimensions are not allowed")
@@ -200,7 +201,7 @@ def _each_times(term: Term, counts: dict[int, Term], *, together: bool) -> Term:
         wide = [[x, counts[at]][order] if at in counts else [x] for at, x in enumerate(sides)]
         thin = [[x, term_of(1)][order] if at in counts else [x] for at, x in enumerate(sides)]
         copies = axes.widened(axes.rearranged(term, [*chain(*thin)]), [*chain(*wide)])
-        if any(term.shape[at] != 1 for at in counts):  # no one step leads through the copies
+        if any(term.shape[at] != 1 for at in counts):  # no single stride covers the copies
             copies = call(PACKED, copies)
         return axes.rearranged(copies, [*map(axes.product_of, wide)]) if counts else term
     for at, count in counts.items():

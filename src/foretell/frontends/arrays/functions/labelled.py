@@ -1,4 +1,4 @@
-"""Sums of products of arrays whose axes have labels, as steps that BLAS or a fused kernel takes."""
+"""Turns contractions of arrays with labelled axes into steps for BLAS or a fused kernel."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from foretell.frontends.arrays.functions.reductions import total
 from foretell.frontends.arrays.terms import Term, shape_text
 
 _LIKELY_LENGTH = 1000
-"""For the order of the steps, where a length depends on data."""
+"""The length to assume when ordering the steps, if it depends on data."""
 
 
 class Labelled(NamedTuple):
@@ -31,21 +31,21 @@ class Labelled(NamedTuple):
         return axes.permuted(self.term, [*map(self.labels.index, labels)])
 
     def grouped(self, groups: Sequence[str]) -> Term:
-        """With one axis for each group of labels, which has length 1 if the group is empty."""
+        """The array with one axis for each group of labels. An empty group has length 1."""
         term = self.ordered("".join(groups))
         if all(len(x) == 1 for x in groups):
             return term
         return axes.rearranged(term, [axes.product_of([*map(self.length, x)]) for x in groups])
 
     def matrices(self, stack: str, rows: str, cols: str) -> Term:
-        """Axes are joined in the order in which they lie, where that needs no copy."""
+        """The array as a stack of matrices. Axes are merged in their own order, to avoid a copy."""
         if not (rows and cols) or self.labels.index(rows[0]) < self.labels.index(cols[0]):
             return self.grouped([*stack, rows, cols])
         last = len(stack) + 1
         return axes.permuted(self.grouped([*stack, cols, rows]), [*range(last - 1), last, last - 1])
 
     def against(self, labels: str) -> Term:
-        """So that it broadcasts against an array with those labels, which include its own."""
+        """The array reshaped to broadcast against one with those labels, which include its own."""
         first = min(map(labels.index, self.labels), default=len(labels))
         return self.grouped([x * (x in self.labels) for x in labels[first:]])
 
@@ -71,7 +71,7 @@ def _without_repeats(operand: Labelled) -> Labelled:
 
 
 def _unbroadcast(operands: Sequence[Labelled]) -> list[Labelled]:
-    """An axis of length 1 goes, if another operand has a different length for it."""
+    """Drops each axis of length 1 for which another operand has a different length."""
     found: dict[str, set[int | None]] = {}
     for labels, term in operands:
         for label, length in zip(labels, term.shape, strict=True):
@@ -91,7 +91,7 @@ def _unbroadcast(operands: Sequence[Labelled]) -> list[Labelled]:
 
 
 def _pair(a: Labelled, b: Labelled, needed: str) -> Labelled:
-    """A stack of matrix products, unless no element would be used twice in those."""
+    """Contracts two operands as a stack of matrix products, unless those would reuse no element."""
     a, b = a.summed(needed + b.labels), b.summed(needed + a.labels)
     stack = "".join(x for x in a.labels if x in b.labels and x in needed)
     inner = "".join(x for x in a.labels if x in b.labels and x not in needed)
@@ -118,7 +118,7 @@ def _pair(a: Labelled, b: Labelled, needed: str) -> Labelled:
 
 
 def _order(operands: Sequence[Labelled], output: str) -> Sequence[tuple[int, ...]]:
-    """The positions of those that each step takes. Its result goes last."""
+    """The positions of the operands that each step takes. A step's result is appended."""
     if len(operands) < 3:
         return [tuple(range(len(operands)))]
     from opt_einsum import contract_path
@@ -130,7 +130,7 @@ def _order(operands: Sequence[Labelled], output: str) -> Sequence[tuple[int, ...
 
 
 def contracted(operands: Sequence[Labelled], output: str) -> Term:
-    """The operands have one dtype."""
+    """Contracts operands of one dtype to the output's labels."""
     pending = _unbroadcast([*map(_without_repeats, operands)])
     for step in _order(pending, output):
         result, *others = [pending[at] for at in sorted(step)]

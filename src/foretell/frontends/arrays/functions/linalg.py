@@ -34,7 +34,7 @@ _USUAL_CUTOFF = 1e-15
 
 
 def _result_class(factorization: Any) -> Any:
-    """NumPy does not export its named tuples."""
+    """The class of a factorization's result, as NumPy does not export its named tuples."""
     return type(factorization(np.ones((1, 1))))
 
 
@@ -68,7 +68,7 @@ def _cutoff(share: Any) -> Integer:
 
 
 def _system(a: Any, b: Any) -> tuple[Term, Term]:
-    """In one dtype, and with a vector as a column."""
+    """Both sides of a linear system in one dtype, with a vector as a column."""
     matrix, right = _stack(_inexact(a)), _inexact(b)
     if not right.shape:
         raise axes.fault("the right side of a system needs at least one dimension")
@@ -191,7 +191,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 
 
 def _rounding(stack: Term, dtype: np.dtype[Any]) -> Term:
-    """The share of the largest singular value that may be due to rounding alone."""
+    """The fraction of the largest singular value that may be due to rounding alone."""
     longer = cast(apply(np.maximum, *axes.lengths(stack)[-2:]), FLOAT)
     return apply(np.multiply, longer, float(np.finfo(dtype).eps))
 

@@ -47,8 +47,8 @@ def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> 
 
 
 def _ranked(term: Term, axis: int, kth: Any) -> tuple[Term, str | None]:
-    """The term, if it has those ranks, and the ranks if they are known. NumPy leaves
-    the order within each part open, so otherwise a sort will do."""
+    """The term with a bounds check on `kth`, and those ranks as text if they are known. Otherwise a
+    sort will do, as NumPy leaves the order within each part open."""
     ranks, size = [*map(term_of, axes.entries(kth))], axes.length(term, axis)
     if any(x.shape or x.dtype.kind not in "iu" for x in ranks):
         raise unsupported("a partition whose kth is not an integer")
@@ -77,7 +77,7 @@ def argpartition(a: Any, kth: Any, axis: Any = -1) -> Term:
 
 @implements(np.lexsort)
 def lexsort(keys: Any, axis: int = -1) -> Term:
-    """The last key counts most, so a stable sort by each in turn ends with it."""
+    """A stable sort by each key in turn, so that the last key counts most."""
     if not (given := [*map(array_of, keys)]) or not given[0].shape:
         raise unsupported("np.lexsort with no keys, or with single numbers as keys")
     first, *others = given

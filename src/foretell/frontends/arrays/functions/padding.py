@@ -1,4 +1,4 @@
-"""Functions that shift an array or give it margins, by joining views and broadcasts."""
+"""Functions that roll or pad an array, by joining views and broadcasts."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def _rolled(term: Term, by: Term, axis: int) -> Term:
 
 
 def _pairs(given: Any, ndim: int) -> Any:
-    """What comes before and after each axis."""
+    """One (before, after) pair for each axis."""
     try:
         return np.broadcast_to(given, (ndim, 2))
     except ValueError:
@@ -113,7 +113,7 @@ def _margins(term: Term, axis: int, before: int, after: int, mode: Any) -> list[
 
 
 def _register_cumulative(name: str, scan: Callable[..., Term], identity: int) -> None:
-    """The standard's running folds, which may start with the value for no elements."""
+    """Registers a scan of the array API standard, which may start with the identity."""
 
     @implements(getattr(np, name))
     def cumulative(

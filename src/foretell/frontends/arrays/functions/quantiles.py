@@ -43,7 +43,7 @@ def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
 def _numbers_in_order(term: Term, chosen: tuple[int, ...]) -> tuple[Term, Term]:
     """Sorted lines on the last axis, and how many of each line's elements are not NaN."""
     lines = axes.as_lines(term, chosen)
-    # NaN sorts last. One more gives a line with no numbers something to pick.
+    # NaN sorts last. One more NaN gives an all-NaN line something to pick.
     widths = [*[(0, 0)] * (lines.ndim - 1), (0, 1)]
     count = total(apply(np.equal, lines, lines), -1, keepdims=True)
     return pad(sort(lines), widths, constant_values=np.nan), count
@@ -64,7 +64,7 @@ def nanmedian(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
 
 
 def _quantile_dtype(term: Term, shares: Term, method: Any) -> np.dtype[Any]:
-    """As NumPy finds it, which also refuses what it cannot take."""
+    """The result's dtype, from a trial call of NumPy, which also rejects invalid arguments."""
     share = np.zeros((1,) * shares.ndim, shares.dtype)
     try:
         found = np.quantile(

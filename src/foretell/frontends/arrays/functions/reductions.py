@@ -1,4 +1,4 @@
-"""Sums, extremes and other folds along axes."""
+"""Sums, extremes and other reductions along axes."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ _IN_ANY_ORDER = ("minimum", "maximum", "fmin", "fmax")
 
 
 def reduced_axes(term: Term, axis: Any) -> tuple[int, ...]:
-    """NumPy's ufuncs let an array with no dimensions have an axis 0."""
+    """The axes to reduce. NumPy's ufuncs accept axis 0 or -1 for a 0-d array."""
     if not term.shape and not is_sequence(axis) and axis in (0, -1):
         return ()
     return some_axes(axis, term.ndim)
@@ -61,7 +61,7 @@ def _reduced(
 
 
 def operand_for(term: Term, dtype: np.dtype[Any]) -> Term:
-    """NumPy widens as it goes, which saves a copy."""
+    """Casts only if necessary. NumPy widens an operand as it reduces, which saves a copy."""
     return term if np.can_cast(term.dtype, dtype) else cast(term, dtype)
 
 
@@ -70,7 +70,7 @@ def _mask(where: Any, term: Term) -> Term:
 
 
 def _only(where: Any, term: Term, instead: Any) -> Term:
-    """What the mask leaves out gives way to a value that does not change the result."""
+    """Replaces the elements that the mask leaves out by a value that does not change the result."""
     if where is True:
         return term
     kept = elementwise.where(_mask(where, term), term, cast(array_of(instead), term.dtype))
@@ -129,7 +129,7 @@ def mean(
 
 
 def share_of(sums: Term, count: Term) -> Term:
-    """In the dtype of the sums. A count may be too large for float16."""
+    """`sums / count` in the dtype of the sums, though the count may be too large for float16."""
     count = cast(count, FLOAT) if sums.dtype == np.float16 else count
     return cast(apply(np.divide, sums, count), sums.dtype)
 
@@ -146,7 +146,7 @@ def _from_initial(
         return _reduced(ufunc.__name__, term, axes, dtype, keepdims)
     if element_count(term, axes).constant and ufunc.__name__ in _IN_ANY_ORDER:
         return _after(ufunc, initial, _reduced(ufunc.__name__, term, axes, dtype, keepdims))
-    # It goes before the elements, which may be none.
+    # Prepend the initial value, as there may be no elements.
     lines = cast(as_lines(term, axes), dtype)
     first = filled(_first_value(initial, dtype), [*lengths(lines)[:-1], term_of(1)], dtype)
     joined = call(CONCATENATE, lines.ndim - 1, first, lines)
@@ -156,7 +156,7 @@ def _from_initial(
 
 
 def folding_dtype(ufunc: Any, term: Term, dtype: Any, method: str) -> np.dtype[Any]:
-    """As NumPy finds it, which also refuses what it cannot fold."""
+    """The result's dtype, from a trial call of NumPy, which also rejects an invalid reduction."""
     apply(ufunc, *[np.ones((), term.dtype if dtype is None else dtype)] * 2)
     try:
         return require_numeric(getattr(ufunc, method)(np.ones(2, term.dtype), dtype=dtype).dtype)
@@ -169,7 +169,8 @@ def _passing_over(where: Any, ufunc: Any, term: Term, initial: Any) -> Term:
         return term
     if ufunc.__name__ in _IN_ANY_ORDER and initial is not None:
         return _only(where, term, initial)
-    if ufunc.identity is None or ufunc in (np.gcd, np.hypot):  # these two drop a lone sign
+    if ufunc.identity is None or ufunc in (np.gcd, np.hypot):
+        # Gcd and hypot would drop a lone element's sign.
         raise unsupported(f"where= in a reduction by {ufunc.__name__} with no initial value")
     return _only(where, term, ufunc.identity)
 

@@ -1,4 +1,4 @@
-"""Running sums, products and other folds along an axis."""
+"""Cumulative sums, products and other scans along an axis."""
 
 from __future__ import annotations
 

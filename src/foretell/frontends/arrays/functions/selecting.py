@@ -201,7 +201,7 @@ def combine_at(ufunc: Any, a: Any, indices: Any, b: Any = None) -> None:
     if (b is None) != (ufunc.nin == 1):
         raise fault(f"np.{ufunc.__name__}.at needs {ufunc.nin - 1} operands after the indices")
     value = None if b is None else array_of(b)
-    apply(ufunc, target, *[value.dtype.type(1)] if value else [])  # it refuses what NumPy does
+    apply(ufunc, target, *[value.dtype.type(1)] if value else [])  # rejects what NumPy rejects
     if value and value.dtype != target.dtype and np.can_cast(value.dtype, target.dtype):
         value = cast(value, target.dtype) if ufunc in (np.add, np.subtract) else value  # quicker
     a._overwrite(combine(ufunc.__name__, target, parse_key(target, indices), value))

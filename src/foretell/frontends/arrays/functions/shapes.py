@@ -32,7 +32,7 @@ from foretell.frontends.arrays.terms import (
 
 
 def _again(function: object) -> Callable[..., Term]:
-    """The inverse of a function that undoes itself."""
+    """The inverse of a view function that is its own inverse."""
     return lambda _, view, *args, **options: implementation_of(function)(view, *args, **options)
 
 
@@ -106,7 +106,7 @@ def _is_by_row(order: str) -> bool:
 
 
 def _settled(term: Term, order: Any) -> Any:
-    """'C' or 'F' in place of an order that depends on the layout, if that is known to be either."""
+    """Resolves the orders "A" and "K" to "C" or "F", if the layout is known to be either."""
     if order == "A":
         return layouts.order_of(layouts.as_asked(term, term, order)) or order
     return layouts.order_of(term) or order if order == "K" else order or "C"

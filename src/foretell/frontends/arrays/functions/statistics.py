@@ -1,4 +1,4 @@
-"""Spreads, weighted means, covariances, comparisons, and folds that pass over NaN."""
+"""Variances, weighted means, covariances, comparisons, and reductions that ignore NaN."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ def var(
 def _spread_of_sparse(
     term: Term, chosen: tuple[int, ...], keepdims: bool, count: Term, ddof: Any
 ) -> Term:
-    """All zeros lie equally far from the mean, so they are only counted."""
+    """The variance of a sparse array. Its zeros all deviate equally, so they are only counted."""
     centres, stored = mean(term, chosen, keepdims=True), cast(term, BOOL)
     deviations = apply(np.subtract, term, apply(np.multiply, stored, centres))
     zeros = apply(np.subtract, count, total(stored, chosen, FLOAT, keepdims=True))
@@ -103,7 +103,7 @@ def std(*args: Any, **options: Any) -> Term:
 
 
 def _weights_for(term: Term, weights: Term, axis: Any) -> Term:
-    """They have the shape of the array, or its lengths along the axes in the order of those."""
+    """The weights, reshaped to broadcast. They must have the array's shape, or that of the axes."""
     is_whole = weights.ndim == term.ndim and not any(map(differ, weights.shape, term.shape))
     matched = [*range(term.ndim)] if is_whole or axis is None else axes.listed_axes(axis, term.ndim)
     message = "the weights must have the shape of the array, or its length along the axis"
@@ -256,7 +256,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Term:
         return term_of(False)
     alike = term_of(True)
     for at in range(x.ndim):
-        if None in (x.shape[at], y.shape[at]):  # both are cut to a length that they have
+        if None in (x.shape[at], y.shape[at]):  # cut both to the shorter length
             pair = axes.length(x, at), axes.length(y, at)
             alike = apply(np.logical_and, alike, apply(np.equal, *pair))
             x, y = (along(z, at, slice(apply(np.minimum, *pair))) for z in (x, y))

@@ -22,7 +22,7 @@ from foretell.ops.core.reinterpreting import VIEW_AS, WINDOWS
 
 
 def from_parts(real: Term, imaginary: Term) -> Term:
-    """Of one shape and dtype. Unlike `real + 1j * imaginary`, it is right beside infinities."""
+    """A complex array from equally shaped parts. Unlike `real + 1j * imaginary`, it handles Inf."""
     dtype = np.promote_types(real.dtype, np.complex64)
     return axes.along(call(VIEW_AS, stack([real, imaginary], -1), dtype.name), real.ndim, 0)
 

@@ -1,1 +1,1 @@
-"""Makes the loops and branches of a traced function blocks of its plan. `hooks` is the way in."""
+"""Captures a traced function's loops and branches as blocks of its plan. Start at `hooks`."""

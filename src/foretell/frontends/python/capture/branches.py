@@ -1,4 +1,4 @@
-"""A branch of a traced function. If data decide it, both arms are traced, into the IR's `if`."""
+"""Captures a branch. If it depends on data, both arms are traced into the IR's `if`."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _MOST_STEPS_OF_BOTH_ARMS = 12
 
 
 def condition(trace: Trace, value: Any) -> bool | Term:
-    """A term if only the run can tell."""
+    """The truth of a value: a bool, or a term if it is known only at run time."""
     record = record_of(value)
     if type(record) is Unknown:
         return trace.undecided()
@@ -35,7 +35,7 @@ def condition(trace: Trace, value: Any) -> bool | Term:
 
 
 class TwoArms:
-    """The first arm is traced once this is made."""
+    """A branch on data. Trace the first arm after creating this, and the other after `second`."""
 
     def __init__(self, trace: Trace, holds: Term, objects: Iterable[Any]) -> None:
         self._trace, self._holds, self._objects = trace, holds, [*objects]
@@ -51,7 +51,7 @@ class TwoArms:
         self._regions[-1].end()
 
     def second(self, values: Sequence[Any]) -> None:
-        """`values` are what the first arm leaves."""
+        """Starts the second arm. `values` are the variables at the end of the first."""
         self._end_arm(values)
         self._regions.append(Region(self._trace, self._objects, iterations=None))
 
@@ -83,7 +83,7 @@ class TwoArms:
         return results
 
     def _compute_both(self) -> None:
-        """A little arithmetic that cannot fail needs no branch."""
+        """Moves both arms out of the branch, as a little arithmetic that cannot fail needs none."""
         scopes: list[Scope | None] = [x.scopes[0] for x in self._regions]
         leaves = [leaf for arm in self._paths for path in arm for leaf in joins.leaves_of(path)]
         pending = [term.node for x in leaves for term in (x.term, x.tag) if term]
@@ -143,7 +143,7 @@ def chosen(trace: Trace, test: Any, yes: Callable[[], Any], no: Callable[[], Any
 
 
 class Branch:
-    """For an `if` statement."""
+    """The hook for an `if` statement."""
 
     def __init__(self, trace: Trace, variables: Variables, test: Any) -> None:
         self._variables, holds = variables, condition(trace, test)

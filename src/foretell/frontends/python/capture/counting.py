@@ -1,4 +1,4 @@
-"""What a `for` loop goes through, if its items can be taken by position."""
+"""The iterable of a `for` loop, if its items can be taken by position."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def as_counted(source: Any) -> Counted | None:
 
 
 def counted(trace: Trace, callee: Any, *args: Any, **kwargs: Any) -> Any:
-    """Stands for a call of `range`, `zip` or another such function after `in`."""
+    """Replaces a call of `range`, `zip` or a similar function after `in`."""
     function = getattr(record_of(callee), "value", None)
     if function is range and 1 <= len(args) <= 3 and not kwargs and all(map(_is_integer, args)):
         start, stop, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
@@ -69,7 +69,7 @@ def counted(trace: Trace, callee: Any, *args: Any, **kwargs: Any) -> Any:
             return replace(
                 parts[0], start=backwards.start, stop=backwards.stop, step=backwards.step
             )
-        is_of_ranges = all(x.item is Counted.item for x in parts)  # `product` reads all at once
+        is_of_ranges = all(x.item is Counted.item for x in parts)  # `product` reads eagerly
         if function is product and is_of_ranges and len(known) == len(parts) and not kwargs:
             return _all_pairs(parts)
         is_even = len({*map(len, known)}) == 1 or not kwargs
@@ -96,7 +96,7 @@ def _at(source: Counted, iteration: Any) -> Any:
 
 
 def _all_pairs(ranges: list[Counted]) -> Counted:
-    """The last changes fastest."""
+    """The Cartesian product of ranges. The last changes fastest."""
     lengths = [len(x.known or ()) for x in ranges]
 
     def item(iteration: Any) -> tuple[Any, ...]:
@@ -127,7 +127,7 @@ def _is_integer(value: Any) -> bool:
 
 
 def _end(trace: Trace, value: Any) -> Any:
-    """A number that changes with the arrays' lengths may as well be a constant, as they are."""
+    """One end of a range. A number near an array's length becomes a constant, as lengths are."""
     record = record_of(value)
     if type(record) is TracedArray:
         return trace.constant(int)(value)

@@ -1,4 +1,4 @@
-"""What the code from `control_flow` calls."""
+"""The hooks that the code rewritten by `source.control_flow` calls."""
 
 from __future__ import annotations
 
@@ -67,7 +67,8 @@ class Hooks:
         return branches.chosen(self._trace, test, yes, no)
 
     def assumed(self, test: Any, expected: bool) -> bool:
-        """The other arm raises an exception. If data decide, the plan fails where it would run."""
+        """A test whose other arm raises. If it depends on data, the plan fails in that arm's
+        place."""
         holds = condition(self._trace, test)
         if isinstance(holds, bool):
             return holds
@@ -75,7 +76,7 @@ class Hooks:
         return expected
 
     def result(self, value: Any) -> Any:
-        """Each path has set it, although its flags hide that."""
+        """The function's result. It is bound on every path, although the flags hide that."""
         for record in map(record_of, leaves(value)):
             if type(record) is TracedArray and joins.Unbound in record.kinds:
                 kinds = record.kinds - {joins.Unbound}
@@ -85,7 +86,7 @@ class Hooks:
 
 
 def _known(value: Any, truth: bool) -> Any:
-    """A value of which it is known whether it is true."""
+    """The value, simplified by knowing its truth."""
     record = record_of(value)
     return (
         truth if type(record) is TracedArray and record.kind is bool and not record.kinds else value

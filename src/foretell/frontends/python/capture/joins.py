@@ -1,7 +1,7 @@
 """What a variable holds where paths meet: at the end of a branch, or at the head of a loop.
 
-A number may have another class on each path, as after `total = 0` and a loop that adds floats.
-It is then held in a dtype that is wide enough for all, beside a *tag* that tells the class.
+A number may have a different class on each path, as after `total = 0` and a loop that adds floats.
+It is then held in a dtype that is wide enough for all, beside a *tag* that gives the class.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ def tag_of(kind: type) -> int:
 
 
 class CannotJoinError(Exception):
-    """Its text says how the variable's values differ."""
+    """The message says how the variable's values differ between the paths."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,13 @@ class Type:
     kinds: frozenset[type]
     shape: Shape = ()
     dtype: Any = None
-    """None if it is certain to be unbound."""
+    """None if the variable is certain to be unbound."""
     strides: Strides = ()
     order: str | None = None
 
     @property
     def kind(self) -> type:
-        """The class whose arithmetic suits its dtype."""
+        """The class whose arithmetic matches the dtype."""
         if self.shape:
             return np.ndarray
         own: type = self.dtype.type
@@ -67,7 +67,7 @@ class Type:
 
     @property
     def is_number(self) -> bool:
-        """It is a scalar of the IR, and no array."""
+        """Whether the value is a scalar of the IR, and not an array."""
         return self.kind in (bool, int, float)
 
 
@@ -79,7 +79,7 @@ class Seen:
     term: Term | None = None
     tag: Term | None = None
     owner: Holder | None = None
-    """Of an array's memory."""
+    """The owner of an array's memory."""
 
 
 @dataclass(frozen=True)
@@ -91,10 +91,10 @@ class Fixed:
 
 Path = Seen | Fixed | tuple["Path", ...]
 Types = Type | None | tuple["Types", ...]
-"""None is for a Fixed."""
+"""None is the type of a Fixed."""
 _NO_VALUE = Type(frozenset({Unbound}))
 UNKNOWN = Type(frozenset({Unknown}))
-"""In `explain`, of a variable that on some path holds what only Python could give."""
+"""In `explain`, the type of a variable that on some path holds what only Python could give."""
 
 
 def seen(trace: Trace, value: Any) -> Path:
@@ -177,7 +177,7 @@ def require_same_objects(a: Path, b: Path) -> None:
 
 
 def nodes_of(path: Path, types: Types) -> list[Node]:
-    """What the IR's variables get on this path."""
+    """The nodes that the IR's variables get on this path."""
     if isinstance(types, tuple):
         parts = path if isinstance(path, tuple) else (path,) * len(types)
         return [x for pair in zip(parts, types, strict=True) for x in nodes_of(*pair)]
@@ -185,7 +185,7 @@ def nodes_of(path: Path, types: Types) -> list[Node]:
 
 
 def terms_of(path: Path, wanted: Type | None) -> list[Term]:
-    """Its value, and its tag if it needs one."""
+    """The value on a path, and its tag if it needs one."""
     if wanted is None or wanted.dtype is None:
         return []
     assert isinstance(path, Seen)
@@ -208,15 +208,15 @@ def _tag_of(path: Seen) -> Term:
 
 
 def count_of(types: Types) -> int:
-    """Of its nodes."""
+    """The number of nodes that values of these types need."""
     if isinstance(types, tuple):
         return sum(map(count_of, types))
     return 0 if types is None or types.dtype is None else 1 + (len(types.kinds) > 1)
 
 
 def rebuilt(trace: Trace, types: Types, nodes: Iterator[Node], like: Path, actual: Types) -> Any:
-    """A value from new nodes, one for each of `nodes_of`. `like` has what is Fixed. The value is
-    known to have the `actual` types, which may be fewer."""
+    """Builds a value from new nodes, one for each of `nodes_of`. `like` supplies the Fixed parts.
+    The value is known to have the `actual` types, which may be narrower."""
     if isinstance(types, tuple):
         paths = like if isinstance(like, tuple) else (like,) * len(types)
         fewer = actual if isinstance(actual, tuple) else types
@@ -258,7 +258,7 @@ def chosen(trace: Trace, holds: Term, yes: Seen, no: Seen) -> StandIn:
 
 
 def owners_of(path: Path, types: Types) -> list[Holder | None]:
-    """One for each leaf of the types."""
+    """The owner, or None, for each leaf of the types."""
     if isinstance(types, tuple):
         parts = path if isinstance(path, tuple) else (path,) * len(types)
         return [x for pair in zip(parts, types, strict=True) for x in owners_of(*pair)]

@@ -1,4 +1,4 @@
-"""Lists in captured loops: one that grows by `append`, and one that is read by a counter."""
+"""Lists in captured loops: those that grow by `append`, and those that a counter indexes."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _MOST_SPARE_BYTES = 2**27
 
 
 class GrowingList(Simulated):
-    """Its items are the rows of an array that has room for the most that it can come to hold."""
+    """A list whose items are the rows of an array, allocated for its largest possible length."""
 
     kind = list
 
@@ -42,7 +42,7 @@ class GrowingList(Simulated):
         self._type, self._room = trace.hints.lists.get(key, (None, 0))
         self._most = 0
         self._is_exact = True
-        """It holds that many."""
+        """The length is exactly `_most`."""
         self._count = trace.counter()
         self._columns: list[Array] = []
         """The items, and their tags if they have several classes."""
@@ -111,7 +111,7 @@ class GrowingList(Simulated):
         return made
 
     def rows(self) -> tuple[Type, list[Term]]:
-        """The type of its items, and their columns without the spare room."""
+        """The type of the items, and their columns without the spare room."""
         if self._type is None or not self._columns:
             self._trace.stop(NEEDS_A_VALUE)
         length = self.length()
@@ -119,7 +119,7 @@ class GrowingList(Simulated):
         return self._type, [term_of(x[:end])._replace(strides=PACKED) for x in self._columns]
 
     def as_array(self) -> StandIn:
-        """As `np.array` gives it. Its dtype depends on the classes that turn up."""
+        """The list as `np.array` would give it, whose dtype depends on the classes that occur."""
         items, (values, *tags) = self.rows()
         if None in values.shape:
             self._trace.require(apply(np.greater, self._count._foretell_term, 0))
@@ -143,7 +143,7 @@ def growing_list_in(value: Any) -> GrowingList | None:
 
 
 def looked_up(trace: Trace, table: Any, index: Any) -> Any:
-    """`table[index]`. A list or a tuple of like numbers is read as an array, if it must be."""
+    """`table[index]`. If necessary, a list or tuple of numbers of one type is read as an array."""
     if (growing := growing_list_in(table)) is not None:
         return growing.item(index)
     record = record_of(index)

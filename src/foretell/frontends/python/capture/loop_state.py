@@ -22,9 +22,11 @@ _LONGEST_PERIOD = 4
 
 
 class LoopState:
-    """A variable that an iteration reads before it assigns it needs its types at the head, so the
-    trace starts again until those hold for every iteration. Any other gets its types from the
-    iteration."""
+    """The types and values of a loop's variables.
+
+    A variable that is read before it is assigned needs its types at the head, so the trace restarts
+    until those hold for every iteration. Any other gets its types from the iteration.
+    """
 
     def __init__(
         self, trace: Trace, variables: Variables, key: Hashable, *, may_swap: bool
@@ -56,10 +58,10 @@ class LoopState:
         self._types |= trace.hints.types.get(self._hint_key, {})
         self._nodes = {name: _new_heads(types) for name, types in self._types.items()}
         self.stopped: Term | None = None
-        """At the head, whether an iteration has ended the loop, if one may."""
+        """For a loop that may end early: at the head, whether an iteration has ended it."""
 
     def at_the_head(self) -> list[Any]:
-        """In the loop's own scope."""
+        """The variables at the start of an iteration. Call this in the loop's own scope."""
         trace = self._trace
         self._head = {name: self._entry[name] for name in self._steady}
         for name, types in self._types.items():
@@ -70,7 +72,7 @@ class LoopState:
         return [self._head.get(x, False if x in FLAGS else UNBOUND) for x in self._variables.names]
 
     def move_to(self, scope: Scope) -> None:
-        """From the test of a `while` to its body, which may change the arrays at the head."""
+        """Moves the head's arrays from the test of a `while` to its body, which may change them."""
         for leaf in (x for path in self._at_head.values() for x in joins.leaves_of(path)):
             if leaf.owner is not None:
                 leaf.owner._scope = scope
@@ -79,7 +81,7 @@ class LoopState:
         trace, names = self._trace, self._variables.names
         values = dict(zip(names, self._variables.read(), strict=True))
         self._learn_of_arrays(values)
-        for name in self._types:  # `explain` takes what it cannot know to stay as it was
+        for name in self._types:  # `explain` assumes that an unknown value stays as it was
             if type(record_of(values[name])) is Unknown and self._head[name] is not UNBOUND:
                 values[name] = self._head[name]
         for flag in FLAGS:
@@ -107,7 +109,8 @@ class LoopState:
         return [x for name in self._first for x in joins.nodes_of(paths[name], self._types[name])]
 
     def _learn_of_arrays(self, values: dict[str, Any]) -> None:
-        """An array that comes back to its variable is changed where it lies, and not carried."""
+        """Finds arrays that return to their variables, which are updated in place and not
+        carried."""
         trace, hints = self._trace, self._trace.hints
         if moved := [x for x in self._steady if values[x] is not self._entry[x]]:
             trace.stop(f"a loop assigns another array to {moved[0]} in some iterations")
@@ -152,7 +155,7 @@ class LoopState:
     def outcomes(
         self, body: Region, control: Control, inputs: Sequence[Node], *, runs: bool
     ) -> list[Any]:
-        """The variables after the loop. `runs` says that there is one iteration at least."""
+        """The variables after the loop. `runs` says that there is at least one iteration."""
         trace = self._trace
         nodes = outcomes_of(trace, control, inputs, self._changed)
         values, arrays = {name: self._entry[name] for name in self._steady}, []
@@ -187,7 +190,7 @@ def _is_array(value: Any) -> bool:
 
 
 def _cycle_length(follows: dict[str, str | None], start: str) -> int:
-    """0 if its array never comes back to it."""
+    """The iterations until a variable's array returns to it, or 0 if it never does."""
     name: str | None = start
     for length in range(1, len(follows) + 1):
         if (name := follows.get(name or "")) == start:

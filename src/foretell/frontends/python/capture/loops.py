@@ -1,5 +1,4 @@
-"""A loop of a traced function. Python runs its iterations, or one iteration is traced into the IR's
-loop."""
+"""Captures a loop by tracing one iteration into the IR, or else unrolls it by tracing them all."""
 
 from __future__ import annotations
 
@@ -39,11 +38,11 @@ from foretell.ir.hops import LITERAL
 _GUESSED_ITERATIONS = 100
 _ITERATIONS_IN_A_STEP = 16
 _MOST_ITERATIONS_ON_A_LIST = 32
-"""A short list stays Python's, which any code can use."""
+"""A short loop on a list is unrolled, so that any code can use the list."""
 _MOST_ITERATIONS_ON_CONSTANTS = 4096
-"""Python runs these while tracing, so that what they give can be a length or a key."""
+"""A loop on constants is unrolled, so that its result can be a length or a key."""
 _MOST_ITERATIONS_UNROLLED, _MOST_STEPS_UNROLLED, _LEAST_ELEMENTS_UNROLLED = 8, 160, 4096
-"""The iterations of a short loop over large arrays can then be fused into one pass."""
+"""A short loop over large arrays is unrolled, so that its iterations can fuse into one pass."""
 
 
 class Loop:
@@ -83,13 +82,13 @@ class Loop:
         return True
 
     def _prefer_python(self) -> None:
-        """Unless that has failed before."""
+        """Asks for a retrace with this loop unrolled, unless it already has a hint."""
         hints = self._trace.hints
         if self._key not in hints.captured:
             hints.captured[self._key], self._trace.is_outdated = False, True
 
     def _in_python(self, items: Iterable[Any]) -> Iterator[Any]:
-        """An iteration is not asked for once the loop is certain to have ended."""
+        """Unrolls the loop. No further item is fetched once the loop is certain to have ended."""
         for item in items:
             self._trace.count_iteration()
             self.values = self._variables.read()
@@ -195,7 +194,7 @@ class ForLoop(Loop):
 def _is_better_unrolled(
     iterations: int, steps: int, elements: float, is_on_constants: bool
 ) -> bool:
-    """`steps` are those of an iteration, and `elements` those of a step."""
+    """`steps` is the number in one iteration, and `elements` the number in one step."""
     if is_on_constants:
         return iterations <= _MOST_ITERATIONS_ON_CONSTANTS
     is_short = (
@@ -205,7 +204,7 @@ def _is_better_unrolled(
 
 
 def _until_stopped(body: Region, state: LoopState, counter: Term, last: Term, step: int) -> Control:
-    """A `for` loop that may end early is a `while` loop, with its counter as the last variable."""
+    """A `for` loop that may end early, as a `while` loop with its counter as the last variable."""
     assert state.stopped is not None
     with opened(body.scopes[0]):
         following = apply(np.add, counter, step).node

@@ -39,7 +39,7 @@ def classes_of(array: TracedArray) -> list[type]:
 
 
 def step(trace: Trace, call: Call, plain_step: Callable[[Call], Any]) -> Any:
-    """It is recorded for each combination of classes. Mostly all give one type, and then the step
+    """Records a step for each combination of classes. Usually all give one type, and then the step
     on the wide dtype serves for all."""
     arrays = [*dict.fromkeys(arrays_in((call.args, call.kwargs)))]
     for array in arrays:
@@ -80,7 +80,7 @@ def _has_class(number: TracedArray, kind: type) -> Term:
 
 
 def _as_class(trace: Trace, number: TracedArray, kind: type) -> StandIn:
-    """Where it has another class, this is 1, on which no arithmetic fails."""
+    """The number as one class. Where its tag differs this gives 1, on which no arithmetic fails."""
     wide = number.lazy._foretell_term._replace(weak=False)
     term = either(_has_class(number, kind), wide, cast(term_of(1), wide.dtype))
     return joins.stand_in_for(trace, Type(frozenset({kind}), (), np.dtype(kind)), term, None)

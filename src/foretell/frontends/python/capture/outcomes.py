@@ -13,7 +13,7 @@ from foretell.ir.hops import LITERAL
 def outcomes_of(
     trace: Trace, control: Control, inputs: Sequence[Node], changed: Sequence[Adopted]
 ) -> Iterator[Node]:
-    """The first variables are the changed arrays, which get their outcomes. Gives the others."""
+    """Adds a control node, updates the changed arrays from its first outcomes, returns the rest."""
     made = Node(CONTROL, tuple(inputs), control)
     made.depth = ABSTRACT
     trace.controls.append(made)
@@ -75,7 +75,7 @@ class Needed:
         return self._named([_last(made.inputs, made)[at], control.regions[-1].results[at]])
 
     def drop_the_rest(self) -> None:
-        """Each variable that is not needed gets a constant, which the optimizer removes."""
+        """Sets each variable that is not needed to a constant, which the optimizer removes."""
         nothing = Node(LITERAL, (), False)
         for made in self._controls & self.nodes:
             control: Control = made.payload
@@ -94,5 +94,5 @@ class Needed:
 
 
 def _last(nodes: Sequence[Node], made: Node) -> Sequence[Node]:
-    """One for each of its variables."""
+    """The last nodes, one for each variable of the control node."""
     return nodes[max(0, len(nodes) - len(made.payload.regions[-1].results)) :]

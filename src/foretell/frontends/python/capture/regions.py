@@ -1,7 +1,7 @@
-"""The body of a captured loop or branch, while it is traced, and what it does to older values.
+"""Regions: the bodies of captured loops and branches, and their effects on outer values.
 
-Each array from outside that it reads is *adopted*: in a loop it gets a node for its value at the
-start of an iteration. If the body turns out to leave it alone, that node is only another name.
+Each outer array that a region reads is *adopted*: in a loop it gets a node for its value at the
+start of an iteration. If the body does not change the array, that node is only an alias.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ class Adopted(NamedTuple):
 
 class Region:
     def __init__(self, trace: Trace, objects: Iterable[Any], *, iterations: float | None) -> None:
-        """`objects` are those that its code names. `iterations` are expected, or None for a
+        """`objects` are those that the code names. `iterations` is an estimate; None for a
         branch."""
         self.most_iterations, self.has_exact_iterations = (
             1 if iterations is None else math.inf,
@@ -45,7 +45,7 @@ class Region:
         """The test of a `while` is being traced, which may change nothing."""
         self.adopted: dict[int, Adopted] = {}
         self.changed: dict[int, Term] = {}
-        """Once it has ended, the last terms of those adopted arrays that it has changed."""
+        """After `end`, the final terms of the adopted arrays that the region has changed."""
         self.scopes: list[Scope] = []
         trace.regions.append(self)
         trace.weight *= 1 if iterations is None else iterations
@@ -56,7 +56,7 @@ class Region:
         self._contents += [(x, [*_parts(trace, x)]) for x in _reachable(trace, objects)]
 
     def next_scope(self) -> None:
-        """As from the test of a `while` to its body. Views are then derived again."""
+        """Opens a new scope, as from the test of a `while` to its body. Views are derived again."""
         self.is_a_test = False
         make_current(self._outer)
         self.scopes.append(scope := Scope())
@@ -69,7 +69,7 @@ class Region:
             self._hand_over(key, adopted._replace(inside=adopted.inside._replace()))
 
     def spare_scope(self) -> Scope:
-        """For a test that has no code of its own, once the region has ended."""
+        """A scope for a generated test, after the region has ended."""
         self.scopes.append(Scope())
         return self.scopes[-1]
 
@@ -88,7 +88,8 @@ class Region:
         adopted.owner._replace_term(adopted.inside)
 
     def end(self) -> None:
-        """All is as it was before the region. Its scopes stay open for its results."""
+        """Restores everything to its state before the region. The scopes stay open for its
+        results."""
         trace = self._trace
         for container, parts in self._contents:
             if [*map(id, _parts(trace, container))] != [*map(id, parts)]:
@@ -119,7 +120,7 @@ def _adopt(trace: Trace, owner: Holder) -> None:
 
 
 def _reachable(trace: Trace, objects: Iterable[Any]) -> list[Any]:
-    """Those that have parts. The body runs once here, so it must leave them as they are."""
+    """The containers reachable from the objects. The body is traced once, so it may change none."""
     found: dict[int, Any] = {}
     pending = [*objects]
     reached = len(pending)

@@ -1,6 +1,6 @@
-"""Which arrays may be one and the same after a captured loop or branch.
+"""Tracks which arrays may be aliases after a captured loop or branch.
 
-The IR's variables hold values, so it cannot show that. It matters only once one of them changes.
+The IR's variables hold values, so it cannot show aliasing. That matters only once an array changes.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ class Carried(NamedTuple):
     head: Holder | None
     end: Holder
     is_changed: bool
-    """An iteration changes the array that it starts with, in place."""
+    """An iteration updates in place the array that it starts with."""
     outcome: Holder
 
 
@@ -37,7 +37,7 @@ def _any_related(owners: Iterable[Holder | None]) -> bool:
 
 
 def after_branch(outcomes: Sequence[tuple[Holder, Sequence[Holder | None]]]) -> None:
-    """Each outcome comes with the owners that it has in the two arms."""
+    """Marks each outcome as a possible alias of the owners that it has in the two arms."""
     for outcome, owners in outcomes:
         for owner in owners:
             if owner is not None:
@@ -45,7 +45,7 @@ def after_branch(outcomes: Sequence[tuple[Holder, Sequence[Holder | None]]]) -> 
 
 
 def after_loop(trace: Trace, body: Region, variables: Sequence[Carried], *, runs: bool) -> None:
-    """`runs` says that there is one iteration at least."""
+    """Marks or refuses aliases after a loop. `runs` says that it has at least one iteration."""
     heads = {id(x.head) for x in variables if x.head is not None}
     for group in _groups(variables):
         entries = [x.entry for x in group if x.entry is not None]
@@ -72,7 +72,7 @@ def after_loop(trace: Trace, body: Region, variables: Sequence[Carried], *, runs
 
 
 def _groups(variables: Sequence[Carried]) -> list[list[Carried]]:
-    """Arrays may pass from one variable to another only within a group."""
+    """Groups the variables so that arrays can pass between variables only within a group."""
     groups: list[tuple[set[int], list[Carried]]] = []
     for variable in variables:
         owners = (x for x in (variable.entry, variable.head, variable.end) if x is not None)

@@ -18,7 +18,7 @@ class Variables:
         return [found.get(name, UNBOUND) for name in self.names]
 
     def read_live(self) -> list[Any]:
-        """Those that nothing will read count as unbound."""
+        """Like `read`, but dead variables count as unbound."""
         pairs = zip(self.names, self.read(), strict=True)
         return [value if name in self.point.live else UNBOUND for name, value in pairs]
 
@@ -28,6 +28,6 @@ class Variables:
         }
 
     def mentioned(self) -> list[Any]:
-        """The values of all variables that its code reads."""
+        """The values of all variables that the loop or branch reads."""
         found = self._frame.f_locals
         return [found[name] for name in self.point.mentioned if name in found]

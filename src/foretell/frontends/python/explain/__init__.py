@@ -1,1 +1,1 @@
-"""`explain` of a jitted function. `explaining` is the way in."""
+"""`explain` of a jitted function. Start at `explaining`."""

@@ -1,4 +1,4 @@
-"""For `explain`, an array that takes about as long as one of NumPy's random draws."""
+"""For `explain`, models NumPy's random draws by an operator that takes about as long."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ _SIZE_POSITIONS = {
     **dict.fromkeys(("random", "random_sample", "standard_normal"), 0),
     **dict.fromkeys(("normal", "uniform", "integers", "randint"), 2),
 }
-"""Where each of NumPy's common ways to draw numbers takes its `size`."""
+"""The position of `size` among the arguments of NumPy's common random functions."""
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 
 
 def drawn(trace: Trace, call: Call) -> Array | None:
-    """Of that shape and dtype; None for any other call. Nothing is drawn."""
+    """A lazy array with a draw's shape and dtype, or None for any other call. Nothing is drawn."""
     function, args, kwargs = call
     if not isinstance(getattr(function, "__self__", None), _GENERATORS):
         return None

@@ -1,4 +1,4 @@
-"""For `explain`: the arrays that a loop or a branch leaves in lists, dicts and attributes."""
+"""For `explain`: arrays that escape from a loop or a branch into lists, dicts and attributes."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from foretell.frontends.python.trace import Trace
 
 
 def forget(trace: Trace, container: Any, parts: list[Any], owner: TracedObject | None) -> None:
-    """They cannot leave their region, before which the container had those `parts`. An earlier
-    array in the same place stands in for one, and any other is unknown. `owner` is the object whose
-    attributes the container holds."""
+    """Removes escaped arrays from a container, whose contents before the region were `parts`.
+
+    Each is replaced by the earlier array in the same place, or else is unknown. `owner` is the
+    object whose attributes the container holds.
+    """
     old = {*map(id, parts)}
 
     def forgotten(value: Any) -> Any:
@@ -29,6 +31,6 @@ def forget(trace: Trace, container: Any, parts: list[Any], owner: TracedObject |
 
 
 def bytes_of(values: Any) -> int:
-    """But for views and scalars."""
+    """The bytes of the arrays among the values, not counting views and scalars."""
     arrays = [x for x in arrays_in(values) if x.lazy.ndim and x.base is None]
     return sum(x.elements * x.lazy.itemsize for x in arrays)

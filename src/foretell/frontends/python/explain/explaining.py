@@ -59,7 +59,7 @@ class Request(NamedTuple):
     settings: Settings
     level: str
     options: dict[str, Any]
-    """Those of `Program.explain`."""
+    """The options of `Program.explain`."""
 
 
 def explain(request: Request) -> Plan:
@@ -84,7 +84,7 @@ def explain(request: Request) -> Plan:
 
 
 def _as_one_plan(request: Request, findings: Findings) -> Plan | Reason:
-    """Or else why a call does not get one."""
+    """The report if a call would run as one plan, or else the reason why not."""
     while True:
         trace = Watcher(findings)
         try:
@@ -194,7 +194,7 @@ def _of_a_loop(reason: str) -> str:
 def _reported(
     request: Request, trace: Watcher, graph: Graph, outline: Outline, call: JitCall, *, lends: bool
 ) -> Plan:
-    """With `lends`, the arguments that the function changes are updated where they lie."""
+    """Builds the report. With `lends`, the changed arguments are updated in place."""
     is_run = evaluation.is_run(request.level, request.options)
     if is_run and not trace.placeholders.isdisjoint(graph.parameters):
         raise no_value(None)
@@ -257,7 +257,7 @@ def _copy_to_lend(array: Any) -> Loan:
 
 
 def _result_node(array: TracedArray) -> Node:
-    """A view of an argument comes back as a view."""
+    """The node for a result. A view of an argument is not copied."""
     made_at = array.lazy._term.node.called_at
     term = array.lazy._foretell_term  # a view is derived again here, if its owner has changed
     term.node.called_at = term.node.called_at and (made_at or term.node.called_at)

@@ -1,4 +1,4 @@
-"""For `explain`: which of the parts between Python's steps a call would make plans of."""
+"""For `explain`: which of the parts between Python's steps a call would run as plans."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ from foretell.ops.planning.python_steps import PYTHON_STEP
 
 class Gains(NamedTuple):
     calls: int
-    """The most that any part is planned for; 0 if none is a plan."""
+    """The most calls that any part is planned for; 0 if no part is a plan."""
     in_numpy: set[Span]
 
 
 def gains_of(whole: Executable, inputs: Mapping[str, Info]) -> Gains:
-    """Each part is judged as a call judges it, in the middle iteration of the loops around it."""
+    """Judges each part as a call would, in the middle iteration of the enclosing loops."""
     program = whole.program
     sized = MiddleIterations(program).propagate(inputs)
     uses = Counter(_reads(program.main.body)) + Counter(program.main.results)

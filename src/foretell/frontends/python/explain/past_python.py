@@ -1,4 +1,4 @@
-"""A trace for `explain` that goes on past the steps which a call leaves to Python.
+"""A trace for `explain` that continues past the steps which a call leaves to Python.
 
 A loop with such a step is still traced once, into a loop of the IR, which a forecast multiplies.
 """
@@ -40,15 +40,15 @@ _MOST_ITEMS_FOLLOWED = 16
 
 @dataclass
 class Attempts(Findings):
-    """A loop is tried captured, unrolled if it is short, at its middle iteration, and iteration by
-    iteration."""
+    """How each loop has been tried. The order is: captured, unrolled if it is short, captured at
+    its middle iteration, and one iteration at a time."""
 
     unrolled: set[Hashable] = field(default_factory=set)
-    """Now or in an earlier trace."""
+    """The loops that were unrolled in this trace or an earlier one."""
     at_the_middle: set[Hashable] = field(default_factory=set)
     shortens_lists: bool = False
     uncounted: set[Hashable] = field(default_factory=set)
-    """Those that go through a long iterator, of which only the first item is taken."""
+    """The loops over a long iterator, of which only the first item is taken."""
 
 
 class Explainer(Watcher):
@@ -64,14 +64,14 @@ class Explainer(Watcher):
         """The serial numbers at which a statement with such a step begins."""
         self.scopes_in_python: set[Scope | None] = set()
         self.python_loops: dict[CodePosition, Reason] = {}
-        """Of those that are loops of the IR, each with the first step that is the reason."""
+        """The loops of the IR that Python runs, each with the first step that is the reason."""
         self.assumptions: dict[Reason, None] = {}
         self.listed_bytes = 0.0
-        """Of the arrays that lists gather in those loops."""
+        """The bytes of the arrays that those loops append to lists."""
         self.steered_at: CodePosition | None = None
-        """A step in a `while` loop without which that might never end."""
+        """A Python step without which a `while` loop might never end."""
         self._first_steps: dict[int, Reason] = {}
-        """By the depth of each open loop, the first step of Python's within it."""
+        """By the depth of each open loop, the first Python step within it."""
         self._statements: dict[int, tuple[object, int]] = {}
         """By the depth of each open function, its line and the first serial number there."""
         self._steps_at_the_last = 0
@@ -81,7 +81,7 @@ class Explainer(Watcher):
         self.note_names()
         self._note_statements()
         is_lazy = self._frames and self._frames[-1].f_code.co_flags & CO_GENERATOR
-        self.steps += min(count, 1) if is_lazy else count  # few of its iterations may be asked for
+        self.steps += min(count, 1) if is_lazy else count  # a generator may end early
         if self.steps - self._steps_at_the_last > MOST_STEPS or self.steps > _MOST_STEPS_FOLLOWED:
             self._try_shorter()
             if self.steps > _MOST_STEPS_FOLLOWED:
@@ -89,7 +89,7 @@ class Explainer(Watcher):
             self._note(TOO_LONG, ())
 
     def _note_statements(self) -> int:
-        """Gives the serial number at which the innermost one began."""
+        """Notes each open function's statement. Returns the innermost one's first serial number."""
         serial = next_serial()
         frames = [*self.own_frames()][::-1]
         self._statements = {
@@ -105,7 +105,7 @@ class Explainer(Watcher):
         self._note(reason, (), called_at=called_at)
 
     def give_up(self, reason: str, operands: Any = (), *, takes_time: bool = True) -> Any:
-        if "needs" in reason:  # a value, which an unrolled loop may have
+        if "needs" in reason:  # an unrolled loop may have the needed value
             self._try_unrolled(reason)
         if reason or takes_time:
             self._note(
@@ -144,7 +144,7 @@ class Explainer(Watcher):
         for depth, loop in enumerate(self.open_loops):
             self._first_steps.setdefault(depth, reason)
             if loop.is_captured:
-                self.hints.captured.setdefault(loop.key, True)  # short as it may be
+                self.hints.captured.setdefault(loop.key, True)  # even if it is short
                 if may_steer and loop.is_while and "as text" not in text:
                     self.steered_at = self.steered_at or reason.called_at
         return self._hand_over(operands, reason.called_at)
@@ -240,7 +240,7 @@ class Explainer(Watcher):
         raise Refusal(reason)
 
     def leave_captured_code(self, reason: Reason) -> None:
-        """The trace cannot go on. It starts again if another may get further."""
+        """The trace cannot continue, so restart it if another may get further."""
         attempts, hints = self._attempts, self.hints
         if self._may_start_again():
             if self.growing_loops:
@@ -261,7 +261,8 @@ class Explainer(Watcher):
             raise Retrace
 
     def start_again(self) -> None:
-        """Once the traces have taken too long, the next follows the function as Python would."""
+        """Counts a restart. Once tracing has taken too long, control flow is no longer
+        rewritten."""
         self.findings.steps += _STEPS_TO_START
         self.hints.rewrites &= self.findings.steps < 2 * _MOST_STEPS_IN_ALL_TRACES
 
@@ -272,7 +273,7 @@ class Explainer(Watcher):
         return may_start
 
     def _try_unrolled(self, text: str, called_at: CodePosition | None = None) -> None:
-        """As a call does, where that may make one plan of the loop."""
+        """Restarts with a loop unrolled, as a call would, if that may make one plan of the loop."""
         keys = [
             x.key
             for depth, x in enumerate(self.open_loops)

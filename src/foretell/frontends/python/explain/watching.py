@@ -1,4 +1,4 @@
-"""A trace for `explain`. It takes placeholders, and notes names and what becomes of each loop."""
+"""A trace for `explain` that accepts placeholders, and notes names and how each loop runs."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Reason(NamedTuple):
 
 
 class FollowedLoop(NamedTuple):
-    """One that the trace has gone through iteration by iteration."""
+    """A loop that was traced one iteration at a time."""
 
     called_at: CodePosition
     runs: float
@@ -47,7 +47,7 @@ class FollowedLoop(NamedTuple):
 
 @dataclass
 class Findings:
-    """What the traces of one function have shown, beside their hints."""
+    """What the traces of one function have shown, besides their hints."""
 
     start: CodePosition
     asked_at: CodePosition
@@ -66,11 +66,13 @@ class Watcher(Tracer):
         self.placeholders: set[Node] = set()
         self.has_lazy_arguments = False
         self._iterations: dict[int, int] = {}
-        """By depth, those of the open loops so far."""
+        """By depth, the iterations of the open loops so far."""
         self._frames: list[FrameType] = []
-        """Those that were open at the last step. One that has ended keeps its variables."""
+        """The frames that were open at the last step. A frame that has ended keeps its
+        variables."""
         self._names: dict[Node, tuple[int, str]] = {}
-        """The variable of the outermost function that has held it, and that function's depth."""
+        """For each node, the depth of the outermost function that held it, and the variable
+        there."""
 
     @property
     def names(self) -> dict[Node, str]:
@@ -94,7 +96,7 @@ class Watcher(Tracer):
                 if type(record := record_of(value)) is TracedObject:
                     for attribute, held in record.attributes.items():
                         self._note_name(held, depth, f"{name}.{attribute}")
-                elif name != "item" or name == variable:  # the loop's own variable comes next
+                elif name != "item" or name == variable:  # the user's loop variable follows
                     self._note_name(value, depth, name)
 
     def _note_name(self, value: Any, depth: int, name: str) -> None:
@@ -106,7 +108,7 @@ class Watcher(Tracer):
                 self._names[node] = depth, name
 
     def own_frames(self, stack: Stack | None = None) -> Iterator[FrameType]:
-        """Those of the user's own code, from the innermost."""
+        """The frames of the user's own code, innermost first."""
         for frame, _ in walk_stack(sys._getframe()) if stack is None else stack:
             if frame.f_code is Tracer.run.__code__:
                 return
@@ -115,7 +117,7 @@ class Watcher(Tracer):
                 yield frame
 
     def position(self) -> CodePosition:
-        """The innermost line of the user's own, or else where the function begins."""
+        """The innermost position in the user's own code, or else where the function begins."""
         frame = next(self.own_frames(), None)
         return (frame.f_code, frame.f_lasti) if frame else self.findings.start
 
@@ -124,7 +126,7 @@ class Watcher(Tracer):
         return (frame.f_code, frame.f_lasti) if frame else self.findings.start
 
     def place(self, graph: Graph) -> None:
-        """What was made before or after the function ran belongs to the line of its operand."""
+        """Gives each node that was made outside the function the position of its operand."""
         for made in graph.order:
             if made.called_at == self.findings.asked_at:
                 made.called_at = (
@@ -154,7 +156,7 @@ class Watcher(Tracer):
         super().end_loop()
 
     def why_followed(self, loop: OpenLoop, iterations: int) -> tuple[Reason, bool]:
-        """And whether Python runs it."""
+        """Why a loop was not captured, and whether Python runs it."""
         refusals = self.findings.refusals
         if loop.key is None:
             text = "its items are Python objects" if iterations > 1 else "it does not repeat"
@@ -169,7 +171,7 @@ class Watcher(Tracer):
         return Reason(self.position(), text), False
 
     def _lazy_array(self, value: Array, variable: str) -> StandIn:
-        """A placeholder counts as an array of NumPy's or SciPy's, whose elements nothing reads."""
+        """Admits a placeholder as a NumPy or SciPy array whose elements nothing reads."""
         term = value._foretell_term
         if (
             term.node.op == PARAMETER
@@ -189,7 +191,8 @@ class Watcher(Tracer):
 
 
 def _without_elements(placeholder: Array) -> Any:
-    """None for a shape that is too large for NumPy."""
+    """An array like the placeholder that takes no memory. None if its shape is too large for
+    NumPy."""
     if placeholder._term.sparse:
         return sp.csr_array((1, 1), dtype=placeholder.dtype)
     with suppress(ValueError):

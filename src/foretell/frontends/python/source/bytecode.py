@@ -1,4 +1,4 @@
-"""What a function's code could do that stand-ins would not see."""
+"""Scans a function's bytecode for anything that would bypass the stand-ins."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import NamedTuple
 HANDLES = "it handles exceptions"
 _HARMLESS_SPECIAL_NAMES = ("__init__", "__call__", "__name__")
 _WAYS_OUT = ("tofile", "dump", "gi_frame", "cr_frame", "ag_frame")
-"""Attributes of NumPy's scalars and of generators, which a trace holds as they are."""
+"""Attributes of NumPy's scalars and of generators, which have no stand-ins in a trace."""
 _STATEMENTS = {
     "STORE_GLOBAL": "it assigns a global variable",
     "DELETE_GLOBAL": "it deletes a global variable",
@@ -36,7 +36,7 @@ class Reading(NamedTuple):
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
-    """It comes first itself."""
+    """The code object itself, and then all those nested in it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -66,7 +66,7 @@ def _read(outermost: CodeType, _: str) -> Reading:
         obstacles.append(Obstacle(outermost, 0, "it is asynchronous"))
     for code, listing in listings:
         counts = Counter(x.opname for x in listing)
-        if counts["PUSH_EXC_INFO"] > counts["WITH_EXCEPT_START"]:  # more than those of `with`
+        if counts["PUSH_EXC_INFO"] > counts["WITH_EXCEPT_START"]:  # a handler not from `with`
             handler = next(b for a, b in pairwise(listing) if a.opname == "PUSH_EXC_INFO")
             obstacles.append(Obstacle(code, handler.offset, HANDLES))
     return Reading(tuple(names), compares_identity, tuple(obstacles))
@@ -77,7 +77,7 @@ def _obstacle(step: dis.Instruction, outermost: CodeType, compares_identity: boo
     if step.opname in ("STORE_DEREF", "DELETE_DEREF") and name in outermost.co_freevars:
         return "it assigns a variable of an enclosing function"
     if step.opname.endswith(("_ATTR", "_METHOD")):
-        is_class_of_dtype = name == "type" and compares_identity  # it would not be the stand-in
+        is_class_of_dtype = name == "type" and compares_identity  # a real class, no stand-in
         if is_class_of_dtype or is_way_out(name):
             return f"it uses .{name}"
     return _STATEMENTS.get(step.opname)

@@ -22,9 +22,9 @@ from foretell.frontends.python.source.liveness import Liveness, Names, assigned,
 from foretell.frontends.python.source.syntax import filled, statements
 
 HOOKS = "_foretell"
-"""The global by which the rewritten code reaches them."""
+"""The global through which the rewritten code reaches the hooks."""
 FLAGS = SKIPS, STOPS, RETURNED = "_foretell_skips", "_foretell_stops", "_foretell_returned"
-"""The rest of this iteration is skipped; its loop ends; the function does."""
+"""Set when the rest of the iteration is skipped, the loop ends, or the function returns."""
 RESULT = "_foretell_value"
 _ITEM = "_foretell_item"
 _COUNTING = ("range", "enumerate", "zip", "reversed", "ndindex", "product")
@@ -38,14 +38,14 @@ class Point(NamedTuple):
 
     assigned: tuple[str, ...]
     live: Names
-    """After it, or where one of its jumps leads."""
+    """The variables that are live after it, or where one of its jumps leads."""
     mentioned: Names
     carried: Names = Names()
-    """An iteration may read what the one before has left in these."""
+    """The variables in which an iteration may read what the previous one left."""
     replaced: Names = Names()
-    """It assigns these with `=`, and not only as with `+=`."""
+    """The variables that the loop assigns with `=`, and not only with `+=` and the like."""
     growing: Names = Names()
-    """It appends to their lists, and may put others in their place."""
+    """The variables whose lists the loop appends to, which may be replaced by stand-ins."""
 
 
 class Rewritten(NamedTuple):
@@ -59,7 +59,7 @@ _rewritten: WeakKeyDictionary[CodeType, dict[object, Rewritten | None]] = WeakKe
 def rewritten(
     code: CodeType, namespace: dict[str, object], *, without_try: bool = False
 ) -> Rewritten | None:
-    """None for a function with no control flow, no source, or statements that are not followed."""
+    """The rewritten code. None without control flow or source, or for a generator or coroutine."""
     by_file = _rewritten.setdefault(code, {})  # code objects compare equal across files
     if (key := (code.co_filename, without_try)) not in by_file:
         by_file[key] = _rewrite(code, namespace, without_try)
@@ -83,7 +83,7 @@ def _rewrite(code: CodeType, namespace: dict[str, object], without_try: bool) ->
         function = _WithoutTry().visit(function) if without_try else function
         changed = _Function(function, points).rewritten()
         return Rewritten(syntax.compiled_like(changed, code.co_freevars, code), points)
-    except (RecursionError, SyntaxError):  # it is nested too deeply
+    except (RecursionError, SyntaxError):  # the code is nested too deeply
         return None
 
 
@@ -168,7 +168,7 @@ class _Function:
         return self._liveness.after[statement].union(*self._liveness.jumps[statement])
 
     def _point(self, parts: Sequence[ast.AST], live: Names, **others: Any) -> tuple[str, Point]:
-        """Its number, for the generated code. It must be made before its parts are rewritten."""
+        """A new point and its number as text. Call this before the parts are rewritten."""
         names, nodes = assigned(*parts), [*own_nodes(*parts)]
         lists = [x for loop, x in self._growing.items() if loop in nodes]
         growing = Names().union(others.get("growing", ()), *lists)
@@ -277,7 +277,7 @@ def _never_ends(statement: ast.stmt) -> bool:
 
 
 def _counted(source: ast.expr) -> ast.expr:
-    """So that `zip(a, range(n))` is never made, as its items could not be taken by position."""
+    """Routes calls such as `zip(a, range(n))` to a hook, so that items can be taken by position."""
     callee = getattr(source, "func", None)
     name = getattr(callee, "id", None) or getattr(callee, "attr", None)
     if not (isinstance(source, ast.Call) and name in _COUNTING):
@@ -288,7 +288,7 @@ def _counted(source: ast.expr) -> ast.expr:
 
 
 def _test(test: ast.expr) -> ast.expr:
-    """Only its truth matters."""
+    """Rewrites an expression of which only the truth matters."""
     if isinstance(test, ast.BoolOp) and not _uses_its_frame([test]):
         parts = [filled(f"{HOOKS}.truth(X)", x, X=_test(x)) for x in test.values]
         return _in_turn(test, parts)

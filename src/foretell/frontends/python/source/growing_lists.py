@@ -1,4 +1,4 @@
-"""Finds the lists that a loop only appends to, and spells comprehensions as such loops."""
+"""Finds the lists that a loop only appends to, and rewrites comprehensions as such loops."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _Comprehension = ast.ListComp | ast.GeneratorExp
 
 
 def growing_in(loop: ast.For | ast.While, function: ast.FunctionDef) -> Names:
-    """Variables whose list it appends to, and which has no other name until the loop has ended."""
+    """The variables whose lists the loop appends to, and that have no alias until it ends."""
     names = {x.id for x in _appended_to(loop)}.difference(assigned(loop))
     names -= {x.arg for x in ast.walk(function.args) if isinstance(x, ast.arg)}
     return Names(x for x in names if _has_one_name(x, loop, function))
@@ -59,7 +59,7 @@ def _has_one_name(name: str, loop: ast.stmt, function: ast.FunctionDef) -> bool:
 
 
 class Comprehensions(ast.NodeTransformer):
-    """Each becomes a call of a function, which is to be defined before its statement."""
+    """Turns each comprehension into a call of a function, to be defined before its statement."""
 
     def __init__(self, hooks: str) -> None:
         self._hooks = hooks
@@ -95,7 +95,8 @@ class Comprehensions(ast.NodeTransformer):
 
 
 def _can_move(whole: _Comprehension) -> bool:
-    """Its first source is evaluated outside it, so that may not name its variables."""
+    """Whether a comprehension can become a function. Its first source may not name its
+    variables."""
     targets = assigned(*[x.target for x in whole.generators])
     has_own_meaning = any(isinstance(x, ast.NamedExpr | ast.Await) for x in ast.walk(whole))
     is_hidden = not reads(whole.generators[0].iter).isdisjoint(targets)

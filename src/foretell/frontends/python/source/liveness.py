@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 Names = frozenset[str]
 DEFERRED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.GeneratorExp)
-"""Their code may run at any later time."""
+"""Nodes whose code may run at any later time."""
 SCOPES = (*DEFERRED, ast.ListComp, ast.SetComp, ast.DictComp)
 _NONE = Names()
 
 
 def own_nodes(*roots: ast.AST) -> Iterator[ast.AST]:
-    """All, but for what lies inside a scope of its own."""
+    """All nodes under the roots, except those inside nested scopes."""
     pending = [*reversed(roots)]
     while pending:
         yield (node := pending.pop())
@@ -33,7 +33,7 @@ def reads(*roots: ast.AST) -> Names:
 
 
 def assigned(*roots: ast.AST) -> list[str]:
-    """The variables that they may set or delete."""
+    """The variables that the nodes may set or delete."""
     names: dict[str, None] = {}
     for node in own_nodes(*roots):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
@@ -53,7 +53,7 @@ class Jumps(NamedTuple):
 
 
 class Liveness:
-    """It may name too many, and never too few."""
+    """The live variables of each statement. It may name too many, but never too few."""
 
     def __init__(self, function: ast.FunctionDef) -> None:
         self.before: dict[ast.stmt, Names] = {}
@@ -63,7 +63,7 @@ class Liveness:
         self.captured = reads(*[x for x in nodes if isinstance(x, DEFERRED)]).union(
             *[x.names for x in nodes if isinstance(x, ast.Nonlocal | ast.Global)]
         )
-        """Other code may read these at any time."""
+        """The variables that other code may read at any time."""
         self._always = self.captured
         self._is_recording = True
         self._body(function.body, _NONE, Jumps())
@@ -108,7 +108,7 @@ class Liveness:
         return head | reads(loop.iter) if isinstance(loop, ast.For) else head
 
     def _anywhere(self, statement: ast.stmt, live: Names, jumps: Jumps) -> Names:
-        """Control may leave the statements inside it at any point, as in a `try`."""
+        """Liveness for a statement whose body control may leave at any point, as in a `try`."""
         if not (bodies := [*_bodies(statement)]):
             return live
         live, always = live.union(*jumps), self._always

@@ -39,17 +39,17 @@ _Node = TypeVar("_Node", bound=ast.AST)
 
 class Part(NamedTuple):
     statements: Sequence[ast.stmt]
-    """Its own, and those after it that the same plan may cover. Their parts come next."""
+    """The part's statement, and the next ones that its plan may cover, whose parts follow."""
     inputs: Sequence[Sequence[str]]
-    """For each statement, those that it needs and that none before it needed or assigned."""
+    """For each statement, the variables that it needs and no earlier one needed or assigned."""
     read_later: Sequence[frozenset[str]]
     """For each statement, the variables that may be read after it."""
     inner: range
-    """The parts within its own statement or expression."""
+    """The numbers of the parts nested in this one's statement or expression."""
 
     def outlined(self, count: int, like: CodeType) -> CodeType:
-        """A function of their inputs. For each of the first statements, it gives a tuple of the
-        values assigned there, with None for those that nothing reads."""
+        """The first `count` statements as a function of their inputs. For each statement it returns
+        a tuple of the values assigned there, with None for those that nothing reads."""
         statements = self.statements[:count]
         last = {name: at for at, x in enumerate(statements) for name in assigned(x)}
         kept = self.read_later[count - 1] | {_RESULT}
@@ -65,9 +65,9 @@ class Part(NamedTuple):
 
 class Split(NamedTuple):
     code: CodeType
-    """Its free variables are the function's and the hooks."""
+    """The rewritten code, whose free variables are the function's and the hooks."""
     parts: Sequence[Part | None]
-    """None is a call of what may be a Python function, which is then split in turn."""
+    """None stands for a call of what may be a Python function, which is then split in turn."""
 
 
 def split(code: CodeType, namespace: dict[str, object]) -> Split | None:
@@ -94,7 +94,7 @@ def _is_target(node: ast.AST) -> bool:
 
 
 def _can_move(node: ast.AST) -> bool:
-    """Into a function of its own."""
+    """Whether a node can move into a function of its own."""
     return not any(
         isinstance(x, ast.NamedExpr) or (isinstance(x, ast.Name) and x.id == "super")
         for x in ast.walk(node)
@@ -138,7 +138,8 @@ class _Splitter:
         return isinstance(statement, ast.Return) or self._own.issuperset(assigned(statement))
 
     def _stands_alone(self, statement: ast.stmt) -> bool:
-        """Control leaves it only at its end, and no other code sees its variables meanwhile."""
+        """Whether control leaves only at the statement's end, and no other code sees its
+        variables."""
         nodes, names = [*own_nodes(statement)], assigned(statement)
         loops = [x for x in nodes if isinstance(x, ast.For | ast.While)]
         within = {x for loop in loops for x in own_nodes(*loop.body)}
@@ -173,7 +174,7 @@ class _Splitter:
         return [*changed]
 
     def _inputs(self, statements: Sequence[ast.stmt]) -> list[list[str]]:
-        """A variable that only some paths assign must bring the value that it has on the others."""
+        """Each statement's new inputs. These include a variable that only some paths assign."""
         inputs, known = [], set[str]()
         for statement in statements:
             live = self._liveness.before.get(statement)
@@ -235,7 +236,7 @@ class _Splitter:
 
 
 def _test(number: int, inputs: Sequence[Sequence[str]]) -> str:
-    """Each statement's inputs are read only if the plan covers it."""
+    """The test that runs a part. Each statement's inputs are read only if the plan covers it."""
     readers = ["".join(f"{x}, " for x in names) for names in inputs]
     return f"{ON}[{number}] and {RUN}({number}, {', '.join(f'lambda: ({x})' for x in readers)})"
 

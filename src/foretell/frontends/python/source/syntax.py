@@ -21,7 +21,7 @@ _made: WeakKeyDictionary[CodeType, ast.FunctionDef] = WeakKeyDictionary()
 
 
 def definition_of(code: CodeType, namespace: dict[str, object]) -> ast.FunctionDef | None:
-    """None without a source that compiles to this very code: a file may have been edited since."""
+    """The code's syntax tree, or None unless its source still compiles to exactly this code."""
     if code in _made:
         return deepcopy(_made[code])
     text = "".join(linecache.getlines(code.co_filename, namespace))
@@ -39,7 +39,7 @@ def definition_of(code: CodeType, namespace: dict[str, object]) -> ast.FunctionD
 
 
 def _is_movable(function: ast.AST) -> bool:
-    """Out of its class, where `__name` would mean something else."""
+    """Whether a function can move out of its class, where `__name` would be mangled."""
     nodes = [*ast.walk(function)]
     words = [getattr(x, field, None) for x in nodes for field in ("id", "attr", "arg", "name")]
     is_mangled = any(str(x).startswith("__") and not str(x).endswith("__") for x in words)
@@ -87,7 +87,7 @@ def definition(arguments: ast.arguments, body: list[ast.stmt], place: ast.AST) -
 
 
 def compiled_like(function: ast.FunctionDef, free_names: Sequence[str], like: CodeType) -> CodeType:
-    """It has the names and the file of `like`, so tracebacks read as they would have."""
+    """Compiles a function with the names and file of `like`, so that tracebacks are unchanged."""
     inner = definition(function.args, function.body, function)
     outer = definition(parameters(free_names), [inner], function)
     with ignoring_warnings():
@@ -97,14 +97,14 @@ def compiled_like(function: ast.FunctionDef, free_names: Sequence[str], like: Co
 
 
 def outlined(function: ast.FunctionDef, like: CodeType) -> CodeType:
-    """For a function that stands in no file. `definition_of` finds it too."""
+    """Compiles a function that is in no file, so that `definition_of` finds it too."""
     code = compiled_like(function, (), like)
     _made[code] = function
     return code
 
 
 def statements(text: str, place: ast.AST, **parts: Any) -> list[ast.stmt]:
-    """Code that is located at `place`, with expressions or bodies in place of some names."""
+    """Parses code located at `place`, with expressions or bodies substituted for some names."""
     module = ast.parse(text)
     for node in ast.walk(module):
         ast.copy_location(node, place)
@@ -113,7 +113,7 @@ def statements(text: str, place: ast.AST, **parts: Any) -> list[ast.stmt]:
 
 
 def filled(text: str, place: ast.AST, **parts: Any) -> ast.expr:
-    """Likewise, of an expression."""
+    """Like `statements`, for an expression."""
     (statement,) = statements(f"_ = {text}", place, **parts)
     assert isinstance(statement, ast.Assign)
     return statement.value

@@ -1,1 +1,1 @@
-"""What each thing that a function does to a stand-in means for its trace."""
+"""Handles each operation that a traced function applies to a stand-in."""

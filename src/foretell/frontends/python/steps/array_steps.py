@@ -1,4 +1,4 @@
-"""Records what a traced function does with arrays, where a plan would give just what NumPy does."""
+"""Records a traced function's array operations, if a plan would give exactly NumPy's results."""
 
 from __future__ import annotations
 
@@ -51,9 +51,9 @@ from foretell.support.silencing import ignoring_warnings
 
 _PLAIN_ARRAYS = (np.ndarray, np.memmap)
 _SCALINGS = {"mul": False, "multiply": False, "truediv": True, "divide": True}
-"""Whether each divides."""
+"""The scaling operations, and whether each divides."""
 _ELEMENTS_FOR_A_STEP, _ELEMENTS_FOR_A_NUMBER = 1024, 64
-"""What a step of NumPy's, and one of Python's, costs at the least. It counts in a loop."""
+"""The least cost of a NumPy step and of a Python step, as elements. It counts only in regions."""
 _DEEPEST_CHANGED_VIEW = 12
 """A change is recorded again for each view between it and its owner."""
 _KEEPING_PATTERN = {*_SCALINGS, *SPARSE_UFUNC_METHODS, "abs", "neg", "power", "copy", "astype"}
@@ -77,7 +77,7 @@ class Property(Method):
 
 
 def obstacle_in(operands: Any) -> str | None:
-    """Why these cannot be passed to lazy arrays."""
+    """Why the operands cannot be passed to lazy arrays, or None if they can."""
     for leaf in leaves(operands):
         record = record_of(leaf)
         if type(record) is TracedObject and not isinstance(record.value, type):
@@ -96,7 +96,7 @@ def described(value: Any) -> str:
 
 
 def record_step(trace: Trace, call: Call, lazily: Callable[..., Any] | None = None) -> Any:
-    """`lazily` does on lazy arrays what the call's function does on NumPy's, if they differ."""
+    """Records a call. `lazily` is the function's form for lazy arrays, if that differs."""
     if any(x.kinds for x in arrays_in((call.args, call.kwargs))):
         return mixed_classes.step(trace, call, lambda x: _plain_step(trace, x, lazily))
     return _plain_step(trace, call, lazily)
@@ -144,7 +144,7 @@ def _plain_step(trace: Trace, call: Call, lazily: Callable[..., Any] | None) -> 
     _classify(trace, call, arrays, records, [at for at, _ in new])
     is_pythons = current_scope() in trace.python_scopes
     for lazy in (x.lazy for x in records if x.lazy._term.weak and is_pythons):
-        lazy._replace_term(lazy._term._replace(weak=False))  # NumPy's scalars have their dtype
+        lazy._replace_term(lazy._term._replace(weak=False))  # NumPy's scalars are not weak
     terms = [x.lazy._memory._term for x in changed] + [x.lazy._term for x in records]
     if is_pythons and terms:
         may_raise = not _lengths_fit(call, args, given, records)
@@ -155,7 +155,7 @@ def _plain_step(trace: Trace, call: Call, lazily: Callable[..., Any] | None) -> 
 
 
 def _lengths_fit(call: Call, args: Any, given: list[Term], results: list[TracedArray]) -> bool:
-    """Whether that is certain. The result takes note of its own."""
+    """Whether the operands' lengths are certain to match. Notes the results' symbolic lengths."""
     is_indexing = call.function in (operator.getitem, operator.setitem)
     is_open = any(None in x.shape for x in (*given, *[x.lazy._term for x in results]))
     if not is_open and call.function is not operator.setitem:
@@ -206,7 +206,7 @@ def _note_risks(
 
 
 def _fitting(value: Array, dtype: np.dtype[Any]) -> Array:
-    """NumPy may raise for one number that an array of integers cannot hold, and not wrap it."""
+    """Checks a number against an integer dtype's range, as NumPy may raise and not wrap around."""
     term = value._foretell_term
     if term.shape or dtype.kind not in "iu" or term.dtype.kind not in "iuf":
         return value
@@ -246,7 +246,7 @@ def _is_operator(call: Call) -> bool:
 
 
 def _checked(trace: Trace, call: Call, arrays: list[TracedArray]) -> Call:
-    """It refuses what lazy arrays would do in another way than Python and NumPy."""
+    """Refuses a call that lazy arrays would run differently from Python and NumPy."""
     name = _name(call)
     if name == "unique_values":
         trace.refuse(f"{name}: NumPy has its own order for the values")
@@ -269,7 +269,7 @@ def _checked(trace: Trace, call: Call, arrays: list[TracedArray]) -> Call:
 
 
 def _works_on_sparse(call: Call) -> bool:
-    """Most of NumPy's functions take a sparse array for a single object."""
+    """Whether SciPy supports the call. Most NumPy functions treat a sparse array as one object."""
     if isinstance(call.function, Method):
         return not _name(call).startswith("arg")
     return _is_operator(call) or call.function in (np.sum, np.mean, np.transpose)
@@ -286,7 +286,7 @@ def _kind(value: Any) -> type:
 
 
 def _converter(trace: Trace, call: Call, arrays: list[TracedArray]) -> Callable[[Any], Any]:
-    """A number that changes is an input of the plan, unless its value could decide a type."""
+    """Unwraps stand-ins. A varying number is a plan's input, unless its value may decide a type."""
     is_sparse = any(is_sparse_class(x.kind) for x in arrays)
     takes_floats = not is_sparse or _name(call) in _SCALINGS
     is_wide = all(x.lazy.dtype.kind == "f" or x.lazy.dtype == np.int64 for x in arrays)
@@ -319,7 +319,7 @@ def _positions(result: Any, above: tuple[int, ...] = ()) -> Iterator[tuple[tuple
 
 
 def _base(view: Array, operands: list[TracedArray]) -> TracedArray | None:
-    """The operand that it shares, or may share, memory with."""
+    """The operand with which a result shares, or may share, memory."""
     for operand in operands:
         owner = operand.lazy._memory
         if view._owner is owner or (view._kin is not None and view._kin is owner._kin):
@@ -351,7 +351,7 @@ def _classify(
     try:
         with ignoring_warnings():
             sample, given = classes.tried(call)
-    except Exception:  # it may only be that the samples are too small for the other arguments
+    except Exception:  # the samples may just be too small for the other arguments
         if has_scalars or not is_plain:
             trace.refuse(f"only NumPy or SciPy can tell what {_name(call)} gives here")
         elif not has_known_order and all(order_of(x) == "C" for x in operands):
@@ -432,14 +432,14 @@ def _account(
 
 
 def _keep_zeros(trace: Trace, call: Call, results: list[TracedArray]) -> None:
-    """SciPy scales only the stored elements, and a plan would make NaN of a zero times Inf."""
+    """Assumes a finite scaling: SciPy scales only stored elements, but in a plan 0 * Inf is NaN."""
     factors = [x for x in call.args if not is_sparse_class(_kind(x))]
     if not factors:
         return
     factor = _converter(trace, call, arrays_in(call.args))(factors[0])
     lazy = Array(term_of(mapped(lambda x: getattr(record_of(x), "lazy", x), factor)))
     holds: Any
-    if has_order(lazy._term.shape):  # it may be far too large to compute by itself
+    if has_order(lazy._term.shape):  # the factor may be too large to compute by itself
         holds = ~np.isnan(results[0].lazy.sum())
     else:
         holds = np.isfinite(np.divide(1.0, lazy) if _SCALINGS[_name(call)] else lazy).all()
@@ -447,7 +447,8 @@ def _keep_zeros(trace: Trace, call: Call, results: list[TracedArray]) -> None:
 
 
 def subscript(trace: Trace, array: TracedArray, target: StandIn, key: Any) -> Any:
-    """`X[i : i + n]` with an `i` that changes is cut out first, so one plan serves all."""
+    """Records indexing. The guards slice `X[i : i + n]` for a varying `i`, so one plan serves
+    all."""
     parts = key if type(key) is tuple else (key,)
     changing = records_in(key)
     is_basic = list not in map(type, parts) and all(type(x) is TracedNumber for x in changing)
@@ -468,7 +469,7 @@ def subscript(trace: Trace, array: TracedArray, target: StandIn, key: Any) -> An
 
 
 def spelled(trace: Trace, value: Any) -> str:
-    """An index or a number, in the generated code."""
+    """An index or a number, as source for the generated code."""
     if type(value) is tuple:
         return f"({''.join(f'{spelled(trace, x)}, ' for x in value)})"
     if type(value) is slice:

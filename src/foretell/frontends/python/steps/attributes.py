@@ -67,7 +67,7 @@ def _of_array(trace: Trace, target: StandIn, array: TracedArray, name: str) -> A
     if array.kind in numbers.PYTHON_KINDS and hasattr(array.kind, name):
         return trace.give_up(NEEDS_A_VALUE, target, takes_time=False)
     if not hasattr(array.kind, name):
-        if is_sparse or hasattr(Array, name):  # such as .data of the one, or .compute of the other
+        if is_sparse or hasattr(Array, name):  # such as a sparse .data, or .compute
             return trace.give_up(f"foretell does not support .{name} here", target)
         raise AttributeError(f"{array.kind.__name__!r} object has no attribute {name!r}")
     if name in ("shape", "size", "nbytes") and not (is_sparse and name != "shape"):
@@ -130,7 +130,7 @@ def _of_object(trace: Trace, target: StandIn, record: TracedObject, name: str) -
 def _is_safe_to_read(value: Any, name: str) -> bool:
     kind = type(value)
     if kind is ModuleType and value.__name__.partition(".")[0] in ("numpy", "scipy", "foretell"):
-        return True  # they import their parts at first use
+        return True  # they import their submodules at first use
     if kind in (np.ufunc, np.random.Generator, np.random.RandomState) or name == "__name__":
         return True
     if issubclass(kind, np.ndarray):

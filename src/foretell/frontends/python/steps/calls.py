@@ -56,13 +56,13 @@ _THROUGH_OPERATORS = (
     iter, next, slice, tuple, list, dict, set, frozenset, str, repr, format, complex, partial,
     functools.reduce, operator.itemgetter,
 )  # fmt: skip
-"""They use their arguments only through operators, which stand-ins see."""
+"""These use their arguments only through operators, which stand-ins see."""
 _OPERATORS = frozenset(
     x for name in operator.__all__ if (x := vars(operator).get(f"__{name.strip('_')}__"))
 )
 _ITERATIONS_IN_A_STEP = 16
 _DEEPEST_RECURSION = 2
-"""Through loops and branches of the plan, where a trace would never come to an end."""
+"""The limit on recursion through captured loops and branches, where a trace would never end."""
 _MOST_RECURSIVE_CALLS = 64
 _QUICK_PACKAGES = ("logging", "warnings", "time")
 
@@ -121,7 +121,8 @@ def _followed(
 
 
 def is_followed(function: Any) -> bool:
-    """The user's own Python, and not that of NumPy or the standard library."""
+    """Whether a trace follows a function: the user's own, not a library's or the standard
+    library's."""
     if type(function) is not FunctionType:
         return isinstance(function, Wrapper)
     is_standard = function.__code__.co_filename.startswith(_STANDARD_LIBRARY)
@@ -142,7 +143,7 @@ def name_of(function: Any) -> str:
 
 
 def is_quick(function: Any) -> bool:
-    """Its time does not count beside that of array work."""
+    """Whether a function's time is negligible beside array work."""
     home = function.__self__ if type(function) is BuiltinFunctionType else None
     module = home.__name__ if isinstance(home, ModuleType) else getattr(function, "__module__", "")
     is_record = hasattr(function, "__dataclass_fields__") or module == "types"
@@ -151,7 +152,7 @@ def is_quick(function: Any) -> bool:
 
 
 def _with_stand_ins(trace: Trace, function: FunctionType, variable: str) -> Callable[..., Any]:
-    """The same code, with stand-ins for all that it can name."""
+    """A copy of the function, with stand-ins for everything that it can name."""
     guards, code, reading = trace.guards, function.__code__, read_code(function.__code__)
     guards.miss_if(f"{variable}.__code__ is not {guards.constant(code)}")
     for obstacle in reading.obstacles:
@@ -253,7 +254,7 @@ def _is_scalar(value: Any) -> bool:
 
 
 def _extreme(trace: Trace, function: Any, args: Sequence[Any]) -> Any:
-    """Of scalars that depend on data; None for anything else. The first of equals wins."""
+    """`min` or `max` of scalars that depend on data, or else None. The first of equals wins."""
     items = args[0] if len(args) == 1 and type(args[0]) in (list, tuple) else args
     if len(items) < 2 or not (all(map(_is_scalar, items)) and arrays_in(items)):
         return None
@@ -266,7 +267,7 @@ def _extreme(trace: Trace, function: Any, args: Sequence[Any]) -> Any:
 
 
 def _instance(trace: Trace, call: Call) -> Any:
-    """It lives only in the trace, which is refused if it is returned."""
+    """A new instance that lives only in the trace, which is refused if it is returned."""
     kind: Any = call.function
     instance = StandIn(trace, TracedObject(object.__new__(kind), None))
     trace.constant(kind).__init__(instance, *call.args, **call.kwargs)

@@ -13,7 +13,7 @@ from foretell.frontends.python.trace import order_of
 
 
 def sample_of(array: TracedArray, longest: int = 2) -> Any:
-    """It has the class, dtype and order, and the sides up to `longest`. Others have that length."""
+    """A tiny array with the same class, dtype and order. No axis is longer than `longest`."""
     term = array.lazy._term
     if not term.shape and array.kind is not np.ndarray:
         return array.kind(1)
@@ -32,7 +32,7 @@ def sample_of(array: TracedArray, longest: int = 2) -> Any:
 
 
 def has_its_order(array: TracedArray) -> bool:
-    """Whether its sample does."""
+    """Whether the array's sample has the right memory order."""
     return bool(order_of(array) or layouts.axis_order(array.lazy._term))
 
 
@@ -61,7 +61,7 @@ def _small_key(key: Any) -> Any:
 
 
 def tried(call: Call) -> tuple[Any, list[Any]]:
-    """The call's result on samples, and those. It raises what the call raises."""
+    """The call's result on samples, and those samples. Raises what the call raises."""
     longest = 3 if call.function in (np.cross, np.linalg.cross) else 2
     args, kwargs = mapped(lambda x: sample(x, longest), (call.args, dict(call.kwargs)))
     if call.function is operator.getitem:

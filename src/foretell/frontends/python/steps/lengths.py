@@ -1,4 +1,4 @@
-"""Tells which lengths are equal, of those that only the run knows, as in `A[i, :i]`."""
+"""Symbolic lengths, which show that lengths known only at run time are equal, as in `A[i, :i]`."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class MayDifferError(Exception):
 
 
 def of_result(call: Call, key: Any) -> Lengths | None:
-    """None if they are not followed. `key` is the index as lazy arrays take it, if there is one."""
+    """The result's lengths, or None if they are not tracked. `key` is the lazy index, if any."""
     function, name = call.function, getattr(call.function, "__name__", "")
     if function is operator.getitem:
         return _picked(record_of(call.args[0]), key)
@@ -91,7 +91,7 @@ def _into(target: Lengths, value: Lengths) -> Lengths:
 
 
 def _picked(array: TracedArray, given: Any) -> Lengths:
-    """Whether its positions lie within their axes is not checked here."""
+    """The lengths of `array[given]`. This does not check that the indices are in bounds."""
     key, sides = parse_key(array.lazy._foretell_term, given), iter(_of_array(array))
     if len(key.arrays) > 1 or any(None in x.shape for x in key.arrays):
         raise MayDifferError
@@ -127,7 +127,7 @@ def _sliced(part: slice, side: Hashable) -> Hashable:
 
 
 def _form(node: Node, depth: int) -> Hashable:
-    """The same for a formula that is written twice."""
+    """A structural key, which is the same for a formula that is written twice."""
     if node.op in (NUMBER, LITERAL):
         return repr(node.payload)
     if not (depth and node.inputs) or node.payload is not None:

@@ -39,14 +39,14 @@ _MOST_ELEMENTS_MADE_AT_ONCE = 4096
 _CREATING = (np.zeros, np.ones, np.empty, np.full, np.eye, np.identity, np.arange, np.linspace)
 _CONVERTING = (np.array, np.asarray, np.asanyarray)
 _DESCRIBING = (np.isscalar, np.iscomplexobj, np.isrealobj, np.ndim, np.result_type)
-"""Their answer depends only on classes and dtypes."""
+"""Functions whose answer depends only on classes and dtypes."""
 _WITHOUT_EFFECTS = (
     *_CREATING, *_CONVERTING, *_DESCRIBING, np.dtype, np.finfo, np.iinfo, np.issubdtype,
     np.promote_types, np.broadcast_shapes, np.tri, np.triu_indices, np.tril_indices,
     np.diag_indices, np.hanning, np.hamming, np.blackman, np.bartlett, np.kaiser,
     np.ascontiguousarray, np.fft.fftfreq, np.fft.rfftfreq,
 )  # fmt: skip
-"""With those that NumPy dispatches on their operands, they compute a value and do nothing else."""
+"""These compute a value and do nothing else, like the functions that NumPy dispatches."""
 _TAKING_LISTS = (
     *_CONVERTING, np.sum, np.mean, np.std, np.var, np.min, np.max, np.argmin, np.argmax, np.median,
     np.cumsum, np.diff, np.sort, np.percentile, np.quantile,
@@ -59,7 +59,7 @@ _CONTROL = (control.fori_loop, control.while_loop, control.cond)
 def is_known(function: Any) -> bool:
     if any(function is x for x in shorthands.HANDLERS):
         return True
-    if type(function) is np.ufunc:  # not so one that wraps the user's Python
+    if type(function) is np.ufunc:  # exclude a ufunc that wraps the user's Python
         homes = (np, sys.modules.get("scipy.special"))
         return any(getattr(home, function.__name__, None) is function for home in homes)
     if type(function) is type(np.sum):
@@ -123,7 +123,7 @@ def call_numpy(trace: Trace, call: Call) -> Any:
 
 
 def _terms_without_blas(call: Call) -> int:
-    """`einsum` has none unless it is asked to optimize, and `dot` none for stacks."""
+    """The terms that NumPy multiplies without BLAS: in `einsum` unless optimized, and N-d `dot`."""
     function, args, kwargs = call
     shapes = [x.lazy._term.shape for x in arrays_in(args)]
     if function is np.dot and len(shapes) == 2 and all(shapes) and max(map(len, shapes)) > 2:
@@ -141,7 +141,7 @@ def _terms_without_blas(call: Call) -> int:
 
 
 def _of_a_list(trace: Trace, call: Call, rows: Any) -> Any:
-    """A list that a loop has made goes in as the array that NumPy would first make of it."""
+    """Calls a function on a growing list, passed as the array that NumPy would first make of it."""
     function, args, kwargs = call
     is_stacked = (function is np.stack and rows.ndim) or (function is np.vstack and rows.ndim == 2)
     if len(args) == 1 and not kwargs and is_stacked:
@@ -152,7 +152,7 @@ def _of_a_list(trace: Trace, call: Call, rows: Any) -> Any:
 
 
 def _as_class(kind: type, value: Array) -> Array:
-    """A Python integer must fit."""
+    """`np.int8(x)` and the like, for which a Python integer must be in range."""
     term = value._foretell_term
     return Array(cast(term, kind)) if term.weak else value.astype(kind)
 
@@ -168,7 +168,7 @@ def _described(trace: Trace, call: Call) -> Any:
 
 
 def _constant(trace: Trace, call: Call) -> Any:
-    """No array goes in, so the result is the same in every call. The plan makes a large one."""
+    """A call with no array operand, whose result never changes. A large one is made in the plan."""
     if reason := obstacle_in((call.args, call.kwargs)):
         return trace.give_up(reason)
 
@@ -193,7 +193,7 @@ def _constant(trace: Trace, call: Call) -> Any:
 
 
 def _is_large(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> bool:
-    """It tells without making the array, also where a plan could not hold it."""
+    """Whether a creation function's result is large, without making it, whatever its dtype."""
     if function in (np.zeros, np.ones, np.empty, np.full):
         shape: Any = args[0] if args else kwargs.get("shape", ())
         return bool(np.prod(shape, dtype=float) > _MOST_ELEMENTS_MADE_AT_ONCE)
@@ -204,7 +204,7 @@ def _is_large(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -
 
 
 def _of_foretell(trace: Trace, call: Call) -> Any:
-    """Without `jit` these give lazy arrays, which a part of a function could not hand on."""
+    """Calls one of foretell's functions. They give lazy arrays, which a part could not return."""
     if not trace.is_whole_function:
         trace.stop("it uses lazy arrays")
     trace.uses_foretell = True
@@ -229,7 +229,8 @@ def _of_foretell(trace: Trace, call: Call) -> Any:
         return trace.traced(value)
 
     if call.function is creation.asarray:
-        for array in arrays_in(call.args[:1]):  # assigning into it must not reach the NumPy array
+        for array in arrays_in(call.args[:1]):
+            # A copy, to protect the NumPy array from assignments.
             call = call._replace(
                 args=(trace.traced(Array(array.lazy._foretell_term)), *call.args[1:])
             )

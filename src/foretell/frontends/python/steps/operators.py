@@ -31,7 +31,7 @@ from foretell.frontends.python.trace import NEEDS_A_VALUE, Trace, is_number
 _TO_TEXT = (str, repr, format)
 _TO_NUMBER = (bool, int, float, complex, operator.index, hash, operator.contains)
 _CONVERSIONS = (*_TO_NUMBER, len, iter)
-"""Python insists on a real result from these."""
+"""Conversions from which Python requires a real result."""
 _ROUNDINGS = (round, math.floor, math.ceil, math.trunc)
 
 
@@ -82,8 +82,8 @@ def _is_view_at(target: Any, key: Any, value: Any) -> bool:
 def on_numbers(
     trace: Trace, function: Callable[..., Any], operands: Sequence[Any], *, as_it_is: bool = False
 ) -> Any:
-    """The generated code does it again in each call. Unless the result is a number that may go on
-    changing, the trace holds only while the result stays the same, as for `if rate > 0`."""
+    """Arithmetic on varying numbers, which the generated code repeats in each call. Unless the
+    result may vary too, a guard requires it to stay the same, as for `if rate > 0`."""
     trace.count_step()
     records = [*map(record_of, operands)]
     pairs = [*zip(operands, records, strict=True)]
@@ -145,7 +145,7 @@ def _converted_object(trace: Trace, operation: Callable[..., Any], target: Trace
 
 
 def _compared(trace: Trace, operation: Callable[..., Any], operands: Sequence[Any]) -> Any:
-    """Classes, functions, members of enums and objects with no equality of their own."""
+    """Compares classes, functions, members of enums and objects with no equality of their own."""
     records = [*map(record_of, operands)]
     values = [
         x if record is None else record.value for x, record in zip(operands, records, strict=True)

@@ -1,4 +1,4 @@
-"""NumPy's shorthands that take no lazy arrays, written out in calls that a trace knows."""
+"""Expands NumPy's shorthands that take no lazy arrays, such as `np.r_`, into traceable calls."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def subscript(trace: Trace, target: TracedObject, key: Any) -> Any:
 
 
 def _fixed(trace: Trace, value: Any) -> Any:
-    """With the present values of its numbers. None if it holds anything else that may change."""
+    """The value with its numbers pinned, or None if it holds anything else that may change."""
     if any(type(x) is not TracedNumber for x in records_in(value)):
         return None
     return mapped(lambda x: trace.pinned(y) if (y := record_of(x)) else x, value)
@@ -82,7 +82,7 @@ def _joined(trace: Trace, items: Sequence[Any], by_column: bool) -> Any:
 
 
 def _part(trace: Trace, item: Any) -> Any:
-    """An array or a number, or else None."""
+    """An item of `np.r_` or `np.c_` as an array or a number, or else None."""
     if type(item) is slice:
         ends = _fixed(trace, item)
         return ends and _constant(trace, np.r_[ends])
