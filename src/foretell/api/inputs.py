@@ -30,7 +30,8 @@ _LONGEST_DESCRIBED = 64
 
 
 def readings(inputs: Mapping[str, Any]) -> Iterator[Kinds]:
-    """Each input as its usual kind, and then as few of them as possible as their other one."""
+    """The ways to read the inputs: first as their usual kinds, then with more and more as the
+    other."""
     yield {}
     others = [(name, kind) for name, x in inputs.items() if (kind := _other_kind(name, x))]
     subsets = (x for count in range(1, len(others) + 1) for x in combinations(others, count))
@@ -50,7 +51,7 @@ def _holds_only_numbers(value: Any) -> bool:
 
 
 def to_input(name: str, value: Any, kind: Kind | None = None) -> Value:
-    """`kind` settles what a table or a list stands for."""
+    """Converts an input to a runtime value. `kind` decides what a table or a list stands for."""
     if hasattr(value, "_foretell_term"):
         value = _computed(name, value)
     if is_federated(value):
@@ -78,7 +79,7 @@ def to_input(name: str, value: Any, kind: Kind | None = None) -> Value:
 
 
 def _is_mapping(value: Any) -> bool:
-    """SciPy's dok_array is a dict too."""
+    """Excludes SciPy's dok_array, which is a dict too."""
     return isinstance(value, Mapping) and not hasattr(value, "tocsr")
 
 
@@ -89,7 +90,7 @@ def _is_usually_a_frame(name: str, table: Any) -> bool:
 def _computed(name: str, array: Any) -> Any:
     held = array._foretell_term.node.value
     if held is not None and array.ndim == 2:
-        return held.array if is_array(held) else held  # which `compute` would copy
+        return held.array if is_array(held) else held  # `compute` would copy it
     if (at_sites := array._foretell_at_sites()) is not None:
         return at_sites
     try:
@@ -120,7 +121,7 @@ def _lazy_info(name: str, array: Any) -> Info:
         raise UsageError(f"{name} must have one or two dimensions of real numbers, not {found}")
     if stated is not None and not stated.is_array:
         return stated
-    if term.sparse or not term.shape or None in term.shape:  # only its value can tell
+    if term.sparse or not term.shape or None in term.shape:  # this needs the value
         try:
             return info_of(to_input(name, array))
         except NoValueError:
@@ -133,7 +134,7 @@ def info_of(value: Value) -> Info:
 
 
 class Specializer:
-    """A scalar is a constant of the plan, until it has been seen with a second value."""
+    """Treats each scalar input as a constant of the plan, until it has had a second value."""
 
     def __init__(self, first: Sequence[Info]) -> None:
         self._first = first
@@ -148,5 +149,5 @@ class Specializer:
 def _general(info: Info) -> Info:
     if info.items is not None:
         return info._replace(items=tuple(map(_general, info.items)))
-    # A flag has two plans at most, and each drops the branches of the other.
+    # A boolean stays a constant: it has at most two plans, and each drops the other's branches.
     return info if info.element_type is ElementType.BOOLEAN else info._replace(value=None)

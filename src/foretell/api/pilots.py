@@ -40,7 +40,7 @@ def pilot_for(
     time_limit: float | None,
     unguarded: bool,
 ) -> Pilot:
-    """`given` has the job's inputs, and its arguments after a `$`."""
+    """The pilot that the user asked for. `given` has the inputs, and the arguments with a `$`."""
     if asked is not True and not isinstance(asked, Mapping):
         raise UsageError(f"pilot must be True, or map names to smaller values, not {asked!r:.40}")
     limit, confine = limit_of(time_limit), _confiner(unguarded)

@@ -97,7 +97,7 @@ class Program:
             self._executable.setup_seconds = perf_counter() - start
 
     def run(self, /, **inputs: Any) -> dict[str, Any]:
-        """Run it, with these inputs in place of those it was compiled with, and give its outputs.
+        """Run the script and return its outputs. These inputs replace those it was compiled with.
 
         The script prints to `sys.stdout`. Inputs of other sizes get a plan of their own, and a
         scalar that changes is passed at run time from then on. Matrices come back with two
@@ -193,7 +193,7 @@ class Program:
         return Executable(own.program, wanted, None, own.translate_call, in_process=True)
 
     def _settle_kinds(self) -> None:
-        """A table of numbers, or a list of them, is whatever lets the script compile."""
+        """Reads each table or list of numbers as whichever kind lets the script compile."""
         faults: list[ScriptError] = []
         for kinds in readings(self._inputs):
             self._kinds = kinds
@@ -219,7 +219,7 @@ class Program:
 
 
 def eval_translator(translator: Translator) -> CallTranslator:
-    """For `eval`, which several threads may reach at once."""
+    """Translates the calls of `eval` under a lock, as several threads may reach it at once."""
     lock = new_lock()
 
     def translate(scope: str, name: str, labels: Sequence[str | None]) -> ir.Program:

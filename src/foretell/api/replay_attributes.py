@@ -1,4 +1,4 @@
-"""Checks the axes, dtypes and keys in a trace. Operators on arrays trust a front end for those."""
+"""Checks the axes, dtypes and keys in a trace, which operators on arrays otherwise trust."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _takes_arrays(operator: Operator) -> bool:
 
 
 def _unsound(operator: Operator, operands: Sequence[Info]) -> str | None:
-    """What is wrong, if anything."""
+    """A description of the invalid attribute, or None."""
     arrays = [x for x in operands if x.dims is not None]
     rank = len(arrays[0].dims or ()) if arrays else None
     for at, operand in enumerate(operands):

@@ -1,4 +1,4 @@
-"""The files and arrays that a trace starts from, held against their fingerprints."""
+"""The files and arrays that a trace starts from, checked against their fingerprints."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def checked_inputs(item: LineageItem, given: Mapping[str, Any] | Iterable[Any]) 
 
 
 def _forms(name: str, value: Any) -> Iterator[tuple[str, Value]]:
-    """Each that a run may have taken it in, with its fingerprint."""
+    """Each form in which a run may have taken the value, with its fingerprint."""
     if (array := _as_array(value)) is not None:
         yield fingerprints.of_value(array), array
         if array.array.ndim > 2 or array.array.dtype.kind == "c":
@@ -83,7 +83,7 @@ def _forms(name: str, value: Any) -> Iterator[tuple[str, Value]]:
 
 
 def _as_array(value: Any) -> ArrayValue | None:
-    """In its own shape and dtype, as lazy arrays take it."""
+    """The value in its own shape and dtype, as lazy arrays take it, or None if it is no array."""
     if (
         is_array(value)
         or hasattr(value, "tocsr")

@@ -1,4 +1,4 @@
-"""Runs a history as programs with no loops or branches, through the optimizer."""
+"""Replays a trace as programs with no loops or branches, through the optimizer."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def run_in_plans(
     settings: Settings,
     write: Sequence[Any] | None,
 ) -> Value:
-    """`order` ends with the result. With `write`, that goes to a file, and nothing is given."""
+    """Computes the last item of `order`. With `write`, it goes to a file and is not returned."""
     result, values = order[-1], dict(inputs.arrays)
     if items.nodes[result].op == LITERAL:
         values[result] = items.nodes[result].value
@@ -54,7 +54,7 @@ def run_in_plans(
 
 
 def _stretches(items: Items, order: Sequence[int]) -> list[list[int]]:
-    """Each is one program. None ends between an operator of several results and their readers."""
+    """Splits the items into programs, keeping an operator's several results together."""
     stretches: list[list[int]] = [[]]
     readers: dict[int, list[int]] = {}
     for number in order:
@@ -119,7 +119,7 @@ class _Stretch:
 
 
 def span_of(node: Node) -> Span:
-    """For an error. The script itself may have changed, or be gone."""
+    """A span for an error message. The script itself may have changed, or be gone."""
     return _span(f"{opcode_of(node.op)}, from {place_of(node) or 'no line'}")
 
 

@@ -1,4 +1,4 @@
-"""Computes a value again from its history. A trace is data: only operators without effects run."""
+"""Computes a value again from its trace. A trace is data: only operators without effects run."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from foretell.settings import Settings, configured
 from foretell.support.lazy import np
 
 _MOST_ITEMS_PLANNED = 20_000
-"""A longer history is mostly a loop of small steps, which would take longer to plan than to run."""
+"""A longer trace is mostly a loop of small steps, which takes longer to plan than to run."""
 
 
 def replay(
@@ -59,7 +59,8 @@ def replay(
 def replayed(
     item: LineageItem, inputs: Inputs, settings: Settings, write: Sequence[Any] | None = None
 ) -> Value:
-    """With `write`, the other operands of that operator, the value goes to a file."""
+    """The item's value. `write` gives the other operands of `write`, to send it to a file
+    instead."""
     items = item._items
     order = items.ancestry([item._number])
     for number in order:
@@ -83,7 +84,7 @@ def replayed(
     ) as error:
         if isinstance(error, ForetellError) and not isinstance(error, InternalError):
             raise
-        # Internal operators trust the compiler for their operands, and an edited trace has none.
+        # Internal operators trust their operands, which an edited trace may get wrong.
         raise ScriptError(
             "the trace is damaged: an operator has operands it cannot take"
         ) from error

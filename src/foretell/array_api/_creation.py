@@ -35,7 +35,7 @@ def asarray(
     if holds_lazy(obj) or hasattr(obj, "tocsr"):
         return creation.asarray(obj, dtype)
     values = np.array(obj, dtype, copy=copy, subok=True)
-    # Code for the standard does not expect a later change to show in what it has asked for.
+    # Code written for the standard does not expect to see later changes to the original.
     return Array(term_of(values)) if copy is None else creation.asarray(values)
 
 

@@ -18,7 +18,7 @@ def lazily(function: Callable[..., Any], /, *args: Any, **options: Any) -> Array
 
 
 def several(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-    """For a function that gives a tuple or a list."""
+    """Like `lazily`, for a function that gives a tuple or a list."""
     return call_function(Array, function, args, options)
 
 

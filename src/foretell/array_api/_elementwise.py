@@ -1,4 +1,4 @@
-"""The standard's functions of each element."""
+"""The standard's elementwise functions."""
 
 from __future__ import annotations
 

@@ -44,11 +44,11 @@ def definition_of(name: str, settings: Settings) -> FunctionDefinition:
 def call_of(
     name: str, definition: FunctionDefinition, given: Sequence[str], span: Span, settings: Settings
 ) -> Executable:
-    """Its inputs are the parameters `given`. Each output is a list of one result, or of none if
-    the function did not assign it."""
+    """The program for a call. Its inputs are the parameters `given`. Each output is a list of one
+    result, or is empty if the function did not assign it."""
     arguments = tuple(Name(span_showing(x), x) for x in given)
     call = Call(span, name, arguments, arguments)
-    # As library code, so that the gathering of results does not count as runs of the user's line.
+    # Mark this as library code, so that gathering the results does not count as the user's line.
     inner = span_showing(name)._replace(calls=((name, span),))
     inner.source.in_library = True
     results = [Name(inner, f"_result_{x.variable.name}") for x in definition.results]

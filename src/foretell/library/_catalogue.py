@@ -25,7 +25,7 @@ class Library:
             raise here(UnknownFunctionError(f"the library has no function {name}{hint}"))
         try:
             function = LibraryFunction(name, self._settings)
-        except ScriptError as error:  # as an AttributeError, it lets `help` list the others
+        except ScriptError as error:  # raise an AttributeError, so `help` lists the others
             message = f"cannot load the library's {name}: {error.message}"
             is_in_its_file = error.location is not None and error.location.in_library
             failure = UnknownFunctionError(message, error.location)

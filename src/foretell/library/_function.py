@@ -30,7 +30,7 @@ _KINDS = {"matrix": Kind.MATRIX, "frame": Kind.FRAME}
 
 
 class LibraryFunction:
-    """Call it with NumPy, SciPy, pandas or Arrow values, or ask it to `explain`."""
+    """A DML function. Call it with NumPy, SciPy, pandas or Arrow values, or ask it to `explain`."""
 
     def __init__(self, name: str, settings: Settings) -> None:
         self._definition = definition = definition_of(name, settings)
@@ -98,7 +98,7 @@ class LibraryFunction:
             return explain(call, level, infos, values, analyze=analyze, **options)
 
     def _bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        """By DML's names, in the order of the parameters."""
+        """The arguments by their DML names, in the order of the parameters."""
         labels = [Name(self._span, self._spellings.get(x, x)) for x in kwargs]
         values = [*args, *kwargs.values()]
         operands = (Name(self._span, ""),) * len(values)
@@ -111,7 +111,7 @@ class LibraryFunction:
 
     @contextmanager
     def _errors_at(self, called_at: CodePosition) -> Iterator[None]:
-        """A plan serves many lines of Python, so it knows none of them."""
+        """Places errors at the caller's line, which a plan that serves many lines does not know."""
         try:
             yield
         except ForetellError as error:

@@ -57,14 +57,15 @@ def builtin_call(body: BodyBuilder, builtin: Builtin, call: Call, operands: Sequ
 
 
 def _respelled(operand: Hop, written: Expression, parameter: Parameter) -> Hop:
-    """SystemDS passes options as text, so it takes "TRUE" for TRUE, and a path such as 1."""
+    """Converts a literal as SystemDS does, which passes options as text: "TRUE" to TRUE, 1 to a
+    path."""
     if operand.op != LITERAL:
         return operand
     accepts, value = parameter.accepts, operand.payload
     if isinstance(value, str) and accepts in (NUMBER, WHOLE, FLAG):
         return literal(argument_value(value), operand.span)
     if isinstance(value, str) and parameter.name in _ELEMENT_VALUES:
-        # Only where a frame's text would still match.
+        # Convert only if the number would still match a frame's text.
         number = argument_value(value)
         return literal(number, operand.span) if format_scalar(number) == value else operand
     if isinstance(written, Argument) and accepts.element_types == TEXT.element_types:
@@ -73,7 +74,7 @@ def _respelled(operand: Hop, written: Expression, parameter: Parameter) -> Hop:
 
 
 def _without_idle_labels(call: Call, builtin: Builtin) -> Call:
-    """SystemDS reads most builtins by position and ignores any labels, so scripts invent them.
+    """Drops invented labels, as SystemDS reads most builtins by position and ignores labels.
 
     An unknown label is dropped only where the position leaves no doubt, so a typo stays an error.
     """
@@ -89,12 +90,12 @@ def _without_idle_labels(call: Call, builtin: Builtin) -> Call:
 
 
 def _may_mean(label: str, parameter: str, parameters: Sequence[str]) -> bool:
-    """Not if it resembles another one, as ncol does cols where rows is due."""
+    """Whether a label may mean the parameter: not if it resembles another, as ncol does cols."""
     return suggestion(label, parameters) in ("", suggestion(parameter, parameters))
 
 
 def in_hash_order(call: Call, entries: Sequence[Hop]) -> tuple[Call, Sequence[Hop]]:
-    """A named list as SystemDS lays it out. Its library takes some entries by that position."""
+    """A named list in SystemDS's order, as its library takes some entries by position."""
     if not call.names or None in call.names:
         return call, entries
     from foretell.ops.frames.java_hash import hash_map_order

@@ -35,7 +35,8 @@ def span_showing(text: str) -> Span:
 
 
 def scope_of(modules: Modules, caller: Module, name: str) -> Module:
-    """Library functions such as gridSearch are passed the names of the main script's functions."""
+    """The module in which to look up a name. Library functions such as gridSearch are passed the
+    names of the main script's functions."""
     is_own = caller.library is None and name in caller.script.functions
     return modules.main if name in modules.main.script.functions and not is_own else caller
 
@@ -83,7 +84,7 @@ def _list(span: Span, labels: Sequence[str | None], entries: Sequence[Expression
 
 
 def _with_casts(call: Call, parameters: Sequence[Declaration]) -> Call:
-    """Numbers come out of `eval` as matrices, so SystemDS casts what goes into it."""
+    """Casts the arguments to the declared types, as SystemDS does, since `eval` gives matrices."""
     names = [parameter.variable.name for parameter in parameters]
     bound = bind(call, names, (), names)
     operands = list(call.operands)

@@ -1,4 +1,4 @@
-"""Expressions, by precedence climbing."""
+"""Parses expressions, by precedence climbing."""
 
 from __future__ import annotations
 
@@ -87,7 +87,8 @@ class ExpressionParser(TokenStream):
         return Operation(span, "!" if symbol.kind == "!" else "<minus>", (operand,))
 
     def _at_targets(self) -> bool:
-        """Line breaks mean nothing, so `[a, b] =` must not be read as an index of what precedes."""
+        """Whether `[a, b] =` follows. Line breaks mean nothing, so it could be mistaken for an
+        index."""
         return self.ahead(1).kind == NAME and self.position in self._assigned_brackets
 
     @cached_property

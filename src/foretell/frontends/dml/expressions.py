@@ -39,7 +39,7 @@ class Environment(Protocol):
     arguments: Mapping[str, Scalar]
 
     def require(self, function: UserFunction) -> str:
-        """Have a function translated, and give its key."""
+        """Schedules a function for translation, and returns its key."""
 
 
 class ExpressionTranslator:
@@ -54,14 +54,16 @@ class ExpressionTranslator:
         self._module = module
         self._body = body
         self._aliases = aliases
-        """For a default value: the temporary that holds each parameter. No other name is seen."""
+        """For a default value: the temporary that holds each parameter. No other name is
+        visible."""
         self._hoisted: dict[int, str] = {}
 
     def value(self, expression: Expression) -> Hop:
         return self.values([expression])[0]
 
     def values(self, expressions: Sequence[Expression]) -> list[Hop]:
-        """Hops in the current block. Parts that need a block of their own run first."""
+        """The expressions as hops in the current block. Parts that need their own block run
+        first."""
         for expression in expressions:
             for part in self._parts(expression):
                 if (
@@ -102,7 +104,8 @@ class ExpressionTranslator:
             self._body.end_block()
 
     def without_surplus(self, call: Call, targets: Sequence[Target]) -> Sequence[Target]:
-        """As in SystemDS, `nothing = f()` is no error until something reads `nothing`."""
+        """The targets that get a result. As in SystemDS, another is an error only when it is
+        read."""
         callee = self._callee(call)
         if not isinstance(callee, UserFunction):
             return targets
@@ -115,7 +118,7 @@ class ExpressionTranslator:
         return targets[:count]
 
     def _callee(self, call: Call) -> UserFunction | Builtin | None:
-        """None for a special form."""
+        """The function that is called, or None for a special form."""
         if self._is_special(call):
             return None
         return self._environment.modules.resolve(self._module, call.name, call.span)
@@ -161,7 +164,7 @@ class ExpressionTranslator:
         return call.name in SPECIAL_FORMS and call.name not in self._module.script.functions
 
     def _operands(self, expression: Expression) -> Sequence[Expression]:
-        """Those that are evaluated."""
+        """The operands that are evaluated."""
         if id(expression) in self._hoisted:
             return ()
         if isinstance(expression, Call) and self._is_special(expression):
@@ -266,7 +269,8 @@ class ExpressionTranslator:
 
 
 def _negates_comparison(equality: Operation) -> bool:
-    """The scripts of SystemDS's jar rely on `(X < 1) == 0` being `X >= 1`, which is 0 for NaN."""
+    """Whether to read `(X < 1) == 0` as `X >= 1`, which is 0 for NaN. SystemDS's scripts need
+    that."""
     if not equality.span.source.name.startswith(JAR_PREFIX):
         return False
     compared, zero = equality.operands

@@ -25,7 +25,7 @@ _AFTER_TARGET = {
     **dict.fromkeys("-*/+", _UPDATE),
     ",": "several targets go in brackets, as in [a, b] = f()",
 }
-# By the text of the token before the unexpected one, or "" for any, and then its own.
+# Keyed by the token before the unexpected one ("" for any), and by the unexpected one.
 _TOKENS = {
     ("*", "*"): "a power is written with ^",
     ("<", ">"): "to compare, write !=",

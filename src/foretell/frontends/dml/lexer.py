@@ -1,4 +1,4 @@
-"""Source text to tokens."""
+"""Splits source text into tokens."""
 
 from __future__ import annotations
 
@@ -57,5 +57,5 @@ def tokenize(source: Source) -> list[Token]:
 
 
 def string_value(token: Token) -> str:
-    """Other backslashes stay, since strings often hold regular expressions."""
+    """The string with its escapes replaced. Other backslashes stay, for regular expressions."""
     return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), token.text[1:-1])

@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 
 SYSTEMDS = "systemds"
 JAR_PREFIX = f"{SYSTEMDS}:"
-"""Of the name of each source that comes from the jar."""
+"""The prefix of the name of each source that comes from the jar."""
 INSTALL_HINT = 'SystemDS\'s library needs the systemds extra: pip install ".[systemds]"'
 
 
 class Library(Protocol):
     def names(self) -> list[str]:
-        """Its functions, each of which has a file of that name."""
+        """The library's functions, each of which has a file of that name."""
 
     def function_file(self, name: str) -> Source: ...
 
@@ -45,7 +45,8 @@ class FolderLibrary:
 
 
 class SystemdsLibrary:
-    """Empty if the package is not installed. It is never imported, and needs no Java."""
+    """The DML in SystemDS's jar, if its package is installed. It is not imported and needs no
+    Java."""
 
     _FUNCTIONS = "scripts/builtin"
 

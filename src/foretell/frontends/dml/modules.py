@@ -38,7 +38,7 @@ class UserFunction(NamedTuple):
 
 
 class Modules:
-    """Each file is parsed once, however many names it has."""
+    """A script's source files. Each is parsed once, however many names it has."""
 
     def __init__(self, main: Source, libraries: list[Library]) -> None:
         self._libraries = libraries
@@ -70,13 +70,13 @@ class Modules:
         return catalog.builtin(name) or self._in_libraries(module, name)
 
     def _namespace(self, module: Module, namespace: str) -> Module | None:
-        """In `eval`, a file also goes by its path."""
+        """The module for a namespace. In `eval`, a file's path also works as one."""
         if namespace == _MAIN_NAMESPACE:
             return self.main
         return module.namespaces.get(namespace) or self._loaded.get(os.path.abspath(namespace))
 
     def _in_libraries(self, caller: Module, name: str) -> UserFunction | None:
-        # A library's functions were written against each other, so its own come first.
+        # A library's functions were written for each other, so search the caller's library first.
         for library in filter(None, (caller.library, *self._libraries)):
             if name in library.names():
                 module = self._load(library.function_file(name), library)
@@ -133,7 +133,8 @@ class Modules:
         return self._loaded[identity]
 
     def _locate(self, importer: Module, statement: Import) -> tuple[Source, Library | None] | None:
-        """From the working folder, as in SystemDS; failing that, the importer's, or a library."""
+        """Finds a sourced file: in the importer's library, the working folder (as in SystemDS), the
+        importer's folder, and then any library."""
         path = statement.path
         if importer.library and (source := importer.library.sourced_file(path)):
             return source, importer.library
@@ -147,7 +148,7 @@ class Modules:
             if source := library.sourced_file(path):
                 return source, library
         if isinstance(importer.library, SystemdsLibrary):
-            return None  # the jar leaves some files out, which few of its functions call
+            return None  # the jar omits some files that few functions need
         hint = self._install_hint() if path.startswith(("nn/", "scripts/")) else ""
         message = f"cannot find {path} from {os.getcwd()}{hint}"
         raise ScriptError(message, statement.span.location())

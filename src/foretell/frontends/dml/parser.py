@@ -1,4 +1,4 @@
-"""Statements, function definitions and imports."""
+"""Parses statements, function definitions and imports."""
 
 from __future__ import annotations
 

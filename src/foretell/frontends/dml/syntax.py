@@ -54,7 +54,7 @@ class Target(NamedTuple):
 class Assignment(NamedTuple):
     span: Span
     targets: tuple[Target, ...]
-    """None at all for a call that stands alone."""
+    """Empty for a call that stands alone."""
     value: Expression
     accumulates: bool = False
 
@@ -102,7 +102,7 @@ class FunctionDefinition(NamedTuple):
 class Import(NamedTuple):
     span: Span
     path: str
-    """With any `setwd` folder in front."""
+    """The path, with any `setwd` folder in front."""
     namespace: str
 
 

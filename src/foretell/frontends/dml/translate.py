@@ -171,7 +171,8 @@ class _BodyTranslator:
         )
 
     def _for_keeping_counter(self, loop: syntax.For) -> None:
-        """The IR drops a counter with its loop, so a last value that is needed is carried out."""
+        """Translates a loop. The IR drops its counter afterwards, so a needed last value is copied
+        out."""
         if loop.options is not None or loop.counter.name not in self._outliving_counters:
             self._for(loop)
             return
@@ -244,7 +245,7 @@ class _BodyTranslator:
 
 
 def _rare_condition(condition: Expression) -> Expression | None:
-    """A library marks a branch for unusual data by `if (is.rare(condition))`."""
+    """The condition inside `is.rare(...)`, with which a library marks a branch for unusual data."""
     if isinstance(condition, Call) and condition.span.source.in_library:
         is_marked = condition.name == "is.rare" and len(condition.operands) == 1
         return condition.operands[0] if is_marked else None

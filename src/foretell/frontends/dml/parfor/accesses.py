@@ -41,7 +41,7 @@ class Accesses:
         """Each `M += ...`, which counts as neither a read nor a write."""
         self.set_in_inner_loops: set[str] = set()
         self._unit_counters: set[str] = set()
-        """Those of inner loops that take every value between their bounds."""
+        """The counters of inner loops that take every value between their bounds."""
         counter = loop.counter.name
         self.changing = assigned_in(loop.body) | {counter}
         self._known: dict[str, Interval | None] = {counter: Interval.point(counter)}
@@ -109,7 +109,8 @@ class Accesses:
         self._known.update({target.variable.name: known for target in targets})
 
     def _read(self, expression: Expression, *, in_condition: bool = False) -> None:
-        """SystemDS overlooks what conditions read, so its scripts hold conflicts there."""
+        """Records reads. SystemDS ignores those in conditions, so conflicts there are not
+        errors."""
         pending = [expression]
         while pending:
             match part := pending.pop():
@@ -134,7 +135,7 @@ class Accesses:
         return Access(index.span, axes, not any(map(self._may_skip_values, index.operands[1:])))
 
     def _may_skip_values(self, index: Expression) -> bool:
-        """Whether its bounds may hold values that it never takes, as those of 2 * j do."""
+        """Whether an index skips some values between its bounds, as 2 * j does."""
         if isinstance(index, Name) and index.name in self._unit_counters:
             return False
         bounds = self._interval(index)

@@ -23,7 +23,8 @@ _WAYS_OUT = "; use for, or add check=0 if that cannot happen"
 def parallelism(
     loop: syntax.For, body: Usage, assigned_before: Collection[str], arguments: Mapping[str, Scalar]
 ) -> Parallelism:
-    """Raises for a dependency that is certain. One that cannot be ruled out only forces order."""
+    """How a parfor may run. A certain dependency is an error; a possible one makes it run in
+    order."""
     checked = _whole_option(loop, "check", arguments) != 0
     accesses = Accesses(loop)
     iterations = _iterations(loop)
@@ -69,7 +70,7 @@ def parallelism(
 
 
 def check_outputs(program: Program) -> None:
-    """A variable that each iteration replaces has no single value after the loop."""
+    """Rejects a variable that each iteration replaces, if it is used after the loop."""
     for block in with_liveness(program).blocks():
         if isinstance(block, For) and block.parallel and block.parallel.checked:
             for name in sorted(block.outputs.intersection(block.parallel.replaced)):

@@ -28,16 +28,16 @@ Axis = Interval | Extent
 class Access(NamedTuple):
     span: Span
     axes: tuple[Axis, ...]
-    """None at all for the whole variable."""
+    """Empty for an access to the whole variable."""
     is_definite: bool = True
-    """Whether meeting it is an error. If not, the loop only runs in order."""
+    """Whether a conflict with this access is an error. If not, the loop just runs in order."""
 
 
 class Iterations(NamedTuple):
     counter: str
     first: Interval | None
     step: Polynomial | None
-    """None if it is not a polynomial. Its sign does not matter."""
+    """None if the step is not a polynomial. Its sign does not matter."""
     iterations: int | None
 
 
@@ -96,7 +96,7 @@ def _distances(a: Axis, b: Axis, loop: Iterations, farthest: int) -> Overlap | s
 
 
 def _against_fixed(a: Interval, b: Interval, loop: Iterations) -> Overlap:
-    """One moves with the counter. The other may be just where the first iteration is."""
+    """The overlap of a moving range with a fixed one, which the first iteration may hit."""
     for moving, fixed in ((a, b), (b, a)):
         line = moving.low.linear_in(loop.counter)
         if line and loop.first and not (line[0] * loop.first.low + line[1] - fixed.low).terms:

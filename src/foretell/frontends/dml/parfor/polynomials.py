@@ -1,4 +1,4 @@
-"""Index expressions as polynomials in a loop's counter and in the values that it leaves alone."""
+"""Index expressions as polynomials in a loop's counter and its invariant values."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _NO_BOUND = "?"
 class Polynomial:
     def __init__(self, terms: Mapping[tuple[str, ...], int]) -> None:
         self.terms = {symbols: factor for symbols, factor in terms.items() if factor}
-        """The factor of each sorted product of symbols."""
+        """The coefficient of each sorted product of symbols."""
 
     @staticmethod
     def of(value: int | str) -> Polynomial:
@@ -83,7 +83,8 @@ class Interval(NamedTuple):
 
 
 def counted_interval(first: Interval, last: Interval) -> Interval | None:
-    """What a loop counts through, up or down. Symbols are taken to be sizes, and so positive."""
+    """The values that a loop counts through, up or down. Symbols are assumed to be positive
+    sizes."""
     # A batch that ends at min(n, ...) is taken to end no earlier than it starts.
     if not first.is_point or not (last.is_point or is_open(last.low)):
         return None
@@ -94,7 +95,7 @@ def counted_interval(first: Interval, last: Interval) -> Interval | None:
 
 
 def _never_negative(value: Polynomial) -> bool:
-    """For symbols of 1 or more: 2:n counts down when n is 1."""
+    """Assumes that symbols are 1 or more, so 2:n may count down."""
     grows = all(factor > 0 for symbols, factor in value.terms.items() if symbols)
     return grows and sum(value.terms.values()) >= 0
 
@@ -102,7 +103,8 @@ def _never_negative(value: Polynomial) -> bool:
 def interval_of(
     expression: Expression, known: Mapping[str, Interval | None], changing: Container[str]
 ) -> Interval | None:
-    """None if it is not a polynomial. A part with no `changing` variable becomes a symbol."""
+    """An expression's bounds, or None if it is no polynomial. An invariant part becomes a
+    symbol."""
     stack: list[tuple[Interval | None, bool]] = []
     for part in subexpressions(expression):
         first = len(stack) - len(operands_of(part))
@@ -132,7 +134,7 @@ def interval_of(
 
 
 def _is_too_large(value: Polynomial) -> bool:
-    """Each `x = x * x` doubles the degree and the digits."""
+    """Limits growth, as each `x = x * x` doubles the degree and the digits."""
     return len(value.terms) > _MOST_TERMS or any(
         len(symbols) > _HIGHEST_DEGREE or abs(factor) > EXACT_INTEGERS
         for symbols, factor in value.terms.items()
