@@ -11,7 +11,7 @@ from foretell import catalog
 from foretell.api.inputs import info_of
 from foretell.api.replay_inputs import Inputs
 from foretell.execution.executable import Executable
-from foretell.frontends.body_builder import BodyBuilder, outlives_block
+from foretell.frontends.body_builder import BodyBuilder, must_end_block
 from foretell.ir.hops import LITERAL, Hop, literal
 from foretell.ir.program import Function, Program
 from foretell.ir.spans import Origin, Source, Span
@@ -108,7 +108,7 @@ class _Stretch:
             self._several[number] = hop
             return
         builder.assign(_name(number), hop)
-        if outlives_block(operator):
+        if must_end_block(operator):
             builder.end_block()
 
     def _hop(self, builder: BodyBuilder, number: int, span: Span) -> Hop:

@@ -88,7 +88,7 @@ class BodyBuilder:
         return body
 
 
-def outlives_block(builtin: Builtin) -> bool:
+def must_end_block(builtin: Builtin) -> bool:
     """Whether the code after a call of this builtin must be planned in a separate block."""
     operator = catalog.find_operator(builtin.name) if isinstance(builtin, Macro) else builtin
     return isinstance(operator, Operator) and (operator.sized_by_data or operator.is_barrier)

@@ -73,7 +73,7 @@ def test_generated_chains_of_views_agree_with_numpy():
             in_doubt += 1
             continue
         for lazy, theirs in zip(arrays, expected, strict=True):
-            if lazy._doubt or (lazy._owner is not None and lazy._owner._doubt):
+            if lazy._why_invalid or (lazy._owner is not None and lazy._owner._why_invalid):
                 in_doubt += 1
                 continue
             ours = lazy.compute(optimize=False)

@@ -22,7 +22,7 @@ from foretell.frontends.arrays.methods import NumPyMethods
 from foretell.frontends.arrays.nodes import as_matrix
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import INT, Term, shape_text
-from foretell.frontends.arrays.typed import delivered
+from foretell.frontends.arrays.typed import result_node
 from foretell.frontends.arrays.views import Holder
 from foretell.settings import DEFAULT_SETTINGS, Settings, configured
 
@@ -118,9 +118,9 @@ class Array(Holder, NumPyMethods):
         if pilot is not None and not isinstance(pilot, Array):
             raise here(UsageError(evaluation.WRONG_PILOT))
         return evaluation.explain_after_pilot(
-            None if pilot is None else Graph([delivered(pilot._foretell_term)]),
+            None if pilot is None else Graph([result_node(pilot._foretell_term)]),
             time_limit,
-            Graph([delivered(self._foretell_term)]),
+            Graph([result_node(self._foretell_term)]),
             configured(settings, changes),
             level,
             analyze=analyze,
@@ -285,5 +285,5 @@ def _key(term: Term, index: Any) -> Key:
 
 
 def computed(terms: list[Term], settings: Settings | None = None) -> list[Any]:
-    values = evaluation.evaluate([*map(delivered, terms)], settings or DEFAULT_SETTINGS)
+    values = evaluation.evaluate([*map(result_node, terms)], settings or DEFAULT_SETTINGS)
     return [to_numpy(x, t.ndim, t.dtype, t.sparse) for x, t in zip(values, terms, strict=True)]

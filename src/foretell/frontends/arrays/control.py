@@ -27,8 +27,8 @@ from foretell.frontends.arrays.nodes import (
     OUTCOME,
     Control,
     Node,
-    Region,
     Scope,
+    Subgraph,
     as_scalar,
     in_a_scope,
     node,
@@ -38,13 +38,13 @@ from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import (
     BOOL,
     INT,
-    Line,
+    Affine,
     Term,
     differ,
     promoted,
     shape_text,
 )
-from foretell.frontends.arrays.typed import call, delivered, typed
+from foretell.frontends.arrays.typed import call, result_node, typed
 from foretell.ops.core.elementwise import UFUNCS
 from foretell.ops.core.shapes import RESHAPE
 
@@ -103,7 +103,7 @@ def _values(state: Any) -> Any:
 def _planned_for(first: Term, stop: Term, body: Callable[[Any, Any], Any], init: Any) -> Any:
     counter = Node(CARRIED)
     limits = first.bounds[0], max(first.bounds[0], stop.bounds[1] - 1)
-    index = Term(counter, (), INT, weak=True, limits=limits, line=Line(counter, 1, 0))
+    index = Term(counter, (), INT, weak=True, limits=limits, affine=Affine(counter, 1, 0))
     layout, firsts, state, trace = _settled(lambda x: body(Array(index), x), init, "fori_loop")
     bounds = as_scalar(first.node), as_scalar(apply(np.subtract, stop, 1).node), term_of(1).node
     control = Control("for", (counter, *[x.node for x in state]), (_region(trace, state),))
@@ -128,7 +128,7 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any
 def _planned_while(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
     layout, firsts, state, trace = _settled(body, init, "while_loop")
     test = _traced(lambda: Array(_condition(cond(trees.rebuilt(layout, map(Array, state))))))
-    regions = Region(test.scope, (test.terms[0].node,)), _region(trace, state)
+    regions = Subgraph(test.scope, (test.terms[0].node,)), _region(trace, state)
     return _outcomes(Control("while", tuple(x.node for x in state), regions), firsts, layout, state)
 
 
@@ -187,12 +187,12 @@ def _joined(a: Term, b: Term) -> Term:
 
 def _as(term: Term, wanted: Term) -> Node:
     term = cast(term, wanted.dtype)
-    return as_scalar(term.node) if wanted.is_number else delivered(typed(term))
+    return as_scalar(term.node) if wanted.is_number else result_node(typed(term))
 
 
-def _region(trace: _Trace, wanted: Sequence[Term]) -> Region:
+def _region(trace: _Trace, wanted: Sequence[Term]) -> Subgraph:
     with opened(trace.scope):
-        return Region(trace.scope, tuple(map(_as, trace.terms, wanted)))
+        return Subgraph(trace.scope, tuple(map(_as, trace.terms, wanted)))
 
 
 def _outcomes(

@@ -10,13 +10,13 @@ import numpy as np
 from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.implementations import implementation_of
 from foretell.frontends.arrays.matrix_classes import is_matrix_class
-from foretell.frontends.arrays.nodes import data, number, standing_for
+from foretell.frontends.arrays.nodes import data, number, typed_as
 from foretell.frontends.arrays.operands import require_up_to_date, watch_elements
 from foretell.frontends.arrays.terms import (
     BOOL,
     FLOAT,
     INT,
-    Line,
+    Affine,
     Term,
     unsupported,
 )
@@ -50,7 +50,7 @@ def term_of(value: Any) -> Term:
     return input_term(value, is_operand=True)
 
 
-def beside_floats(operands: Sequence[Any]) -> list[Term]:
+def operand_terms(operands: Sequence[Any]) -> list[Term]:
     """The operands as terms. Beside floats, a Python integer of any size is rounded, as in
     NumPy."""
     for operand in operands:
@@ -79,7 +79,7 @@ def input_term(given: Any, *, is_operand: bool = False) -> Term:
     """The term for an input. Unless it is an operand, it sees later changes to a sparse matrix, or
     to a contiguous float64 vector or matrix."""
     if is_federated(given):
-        return Term(standing_for(data(given), 2, FLOAT), given.shape, sparse=given.info.sparse)
+        return Term(typed_as(data(given), 2, FLOAT), given.shape, sparse=given.info.sparse)
     array = as_numpy(given)
     if array.ndim == 0 and array.dtype.kind != "c":
         return _number(array.item(), array.dtype)
@@ -113,7 +113,7 @@ def _sparse_term(matrix: Any, is_operand: bool) -> Term:
     )
     elements = matrix.copy() if is_copied else matrix
     value = to_value("the array", elements.T if is_flipped else elements)
-    leaf = standing_for(data(value), matrix.ndim, matrix.dtype)
+    leaf = typed_as(data(value), matrix.ndim, matrix.dtype)
     if is_operand and not is_copied:
         leaf.payload = watch_elements(value)
     shape = tuple(map(int, matrix.shape))
@@ -192,12 +192,12 @@ def _number(value: float, dtype: np.dtype[Any], *, weak: bool = False) -> Term:
     if dtype.kind == "f":
         return Term(number(value), (), dtype, weak=weak)
     whole = int(value)
-    limits, line = (whole, whole), Line(None, 0, whole)
+    limits, affine = (whole, whole), Affine(None, 0, whole)
     if abs(whole) > EXACT_INTEGERS:
         if (element := np.array(whole, None if weak else dtype)).dtype.kind == "O":
             raise unsupported("integers beyond 64 bits")
         return _array_term(element)._replace(weak=weak, limits=limits)
-    return Term(number(value), (), dtype, weak=weak, limits=limits, line=line)
+    return Term(number(value), (), dtype, weak=weak, limits=limits, affine=affine)
 
 
 def to_numpy(value: Value, ndim: int, dtype: np.dtype[Any], sparse: bool) -> Any:

@@ -16,10 +16,10 @@ from foretell.frontends.arrays import evaluation, trees
 from foretell.frontends.arrays.array import Array, computed
 from foretell.frontends.arrays.conversion import input_term, require_numeric, term_of
 from foretell.frontends.arrays.graph import Graph
-from foretell.frontends.arrays.nodes import PARAMETER, Node, Parameter, standing_for
+from foretell.frontends.arrays.nodes import PARAMETER, Node, Parameter, typed_as
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import Term
-from foretell.frontends.arrays.typed import delivered
+from foretell.frontends.arrays.typed import result_node
 from foretell.ir.info import BOOLEAN, DOUBLE, INTEGER, array_info, matrix_info
 from foretell.settings import Settings, configured
 
@@ -61,7 +61,7 @@ def placeholder(shape: Any, dtype: Any = float, *, sparsity: float | None = None
     is_sparse = len(lengths) == 2 and sparsity is not None and sparsity < 1
     if is_sparse and dtype.kind != "c":
         info = matrix_info(*lengths, density=sparsity, sparse=True)
-        made = standing_for(Node(PARAMETER, (), Parameter(None, info)), 2, dtype)
+        made = typed_as(Node(PARAMETER, (), Parameter(None, info)), 2, dtype)
         return Array(Term(made, lengths, dtype, sparse=True))
     if not lengths and dtype.kind != "c":
         info = {"f": DOUBLE, "b": BOOLEAN}.get(dtype.kind, INTEGER)
@@ -111,9 +111,9 @@ def explain(
     if any(isinstance(x, str | os.PathLike) for x in arrays):
         ways = "ft.compile(script).explain() for DML, or run `foretell explain SCRIPT.py`"
         raise here(UsageError(f"to explain a script, write {ways}"))
-    roots = [delivered(term_of(x)) for x in trees.flatten(arrays)[1] if isinstance(x, Array)]
+    roots = [result_node(term_of(x)) for x in trees.flatten(arrays)[1] if isinstance(x, Array)]
     options: dict[str, Any] = {"analyze": analyze, "assume": assume, "learn_from": learn_from}
-    small = [delivered(term_of(x)) for x in trees.flatten([pilot])[1] if isinstance(x, Array)]
+    small = [result_node(term_of(x)) for x in trees.flatten([pilot])[1] if isinstance(x, Array)]
     if pilot is not None and not small:
         raise here(UsageError(evaluation.WRONG_PILOT))
     return evaluation.explain_after_pilot(

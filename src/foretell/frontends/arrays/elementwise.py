@@ -10,7 +10,7 @@ import numpy as np
 
 from foretell.errors import UnsupportedError
 from foretell.frontends.arrays import layouts, numbers
-from foretell.frontends.arrays.conversion import beside_floats, require_numeric, term_of
+from foretell.frontends.arrays.conversion import operand_terms, require_numeric, term_of
 from foretell.frontends.arrays.nodes import NUMBER, node
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import (
@@ -39,13 +39,13 @@ def apply(ufunc: Any, *operands: Any) -> Term:
         return apply(np.float_power, *terms)  # as Python does
     loop = _loop_for(ufunc, terms)
     if (number := numbers.on_numbers(name, terms, loop[-1])) is not None:
-        return numbers.followed(name, terms, number)
+        return numbers.with_known_facts(name, terms, number)
     is_square = name == "power" and terms[1].weak and terms[1].literal == 2
     if is_square and loop[0] == terms[0].dtype and loop[0].kind != "c":
         return apply(np.square, terms[0])
     result: Term = call(UFUNCS[name], *map(_operand, terms, loop))
     if not result.shape:
-        return numbers.followed(name, terms, result)
+        return numbers.with_known_facts(name, terms, result)
     return _following(result, terms).sparse_if(_stays_sparse(ufunc, terms, result))
 
 
@@ -106,7 +106,7 @@ def _following(result: Term, operands: Sequence[Term]) -> Term:
 
 
 def where(condition: Any, yes: Any, no: Any) -> Term:
-    terms = [term_of(condition), *beside_floats((yes, no))]
+    terms = [term_of(condition), *operand_terms((yes, no))]
     dtype = promoted(*terms[1:])
     choices = [cast(x._replace(weak=False), dtype) if x.weak else x for x in terms[1:]]
     return _following(call(WHERE, terms[0], *choices), terms)

@@ -113,14 +113,14 @@ def evaluate(roots: Sequence[Node], settings: Settings, *, cutting: bool = False
         if cutting or not further:
             raise
         for node in further:  # they do not fit in memory, and can be recomputed
-            node.is_array = False
+            node.was_held = False
         return evaluate(roots, settings)
     for node in graph.order:
-        node.seen = True
+        node.was_computed = True
     if kept:
         by_node = dict(zip(graph.roots, results, strict=True))
         for node in kept:
-            node.become(by_node[node])
+            node.keep(by_node[node])
             inputs.append(by_node[node])
     return [] if cutting else unshared(results[: len(roots)], inputs)
 
@@ -146,7 +146,7 @@ def kept_value(root: Node, settings: Settings) -> Value:
         entry = _entry(graph := Graph([Node("<list>", (Node(LITERAL), root))]), settings)
         graph.require_unchanged_operands()
         (listed,) = entry.run(*entry.values(graph).values())
-        root.become(value := listed.items[0])
+        root.keep(value := listed.items[0])
     return value
 
 

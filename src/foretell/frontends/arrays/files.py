@@ -13,7 +13,7 @@ from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.creation import asarray
 from foretell.frontends.arrays.evaluation import evaluate
-from foretell.frontends.arrays.nodes import as_matrix, node, standing_for
+from foretell.frontends.arrays.nodes import as_matrix, node, typed_as
 from foretell.frontends.arrays.operands import watch_file
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import FLOAT, Shape, Term, unsupported
@@ -72,10 +72,10 @@ def read(path: str | os.PathLike[str], **options: Any) -> Array:
     reading.payload = watch_file(operands[0])
     if header is None:
         shape: Shape = info.rows.exact, cols
-        return Array(Term(standing_for(reading, 2, FLOAT), shape, sparse=info.sparse))
+        return Array(Term(typed_as(reading, 2, FLOAT), shape, sparse=info.sparse))
     shape, dtype = header.shape, np.dtype(info.dtype or FLOAT)
     if not info.is_array:
-        whole = Array(Term(standing_for(reading, len(shape) or 1, FLOAT), shape or (1,)))
+        whole = Array(Term(typed_as(reading, len(shape) or 1, FLOAT), shape or (1,)))
         return whole if shape else whole[0]
     reading.typed = len(shape), dtype
     strides = layouts.packed(shape, "F" if header.is_column_major else "C")

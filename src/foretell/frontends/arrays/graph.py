@@ -39,7 +39,7 @@ class Graph:
         self.numbers: list[Node] = []
         self.parameters: list[Node] = []
         self.watches: list[Watch] = []
-        self.has_been_seen = False
+        self.has_computed_nodes = False
         """Some operator in the graph has been part of an earlier computation."""
         self._positions: dict[Node, int] = {}
         self._by_memory: dict[object, Node] = {}
@@ -80,7 +80,7 @@ class Graph:
                 detail = node.payload if node.payload is None else self._detail(node)
                 operands = tuple(map(positions.__getitem__, needed))
                 form = node.op, detail, operands, called_at and (id(called_at[0]), called_at[1])
-                self.has_been_seen |= node.seen
+                self.has_computed_nodes |= node.was_computed
             elif node in positions:
                 continue
             else:
@@ -89,7 +89,7 @@ class Graph:
                     if self._is_alias(node, value):
                         continue
                     self.values[node], form = value, (size_key(value), node.typed)
-                    self.has_been_seen |= node.seen and node.called_at is not None
+                    self.has_computed_nodes |= node.was_computed and node.called_at is not None
                 elif op in _CONSTANTS:
                     self.inputs[node] = ()
                     if op == NUMBER:

@@ -18,7 +18,7 @@ DEEPEST_HISTORY = 150
 def worth_keeping(graph: Graph) -> list[Node]:
     """The new nodes that are still needed and depend on a computed node from the same position in
     the code. A file that is read a second time is kept too."""
-    if not graph.has_been_seen:
+    if not graph.has_computed_nodes:
         return []
     bits: dict[object, int] = {}
     computed_at: dict[Node, int] = {}
@@ -29,9 +29,9 @@ def worth_keeping(graph: Graph) -> list[Node]:
             places |= computed_at.get(operand, 0)
         if node.called_at is not None:
             place = bits.setdefault((id(node.called_at[0]), node.called_at[1]), 1 << len(bits))
-            if node.op == "read" if node.seen else places & place:
+            if node.op == "read" if node.was_computed else places & place:
                 repeats.add(node)
-            computed_at[node] = places | place * node.seen
+            computed_at[node] = places | place * node.was_computed
     return [x for x in still_needed(graph) if x in repeats] if repeats else []
 
 
@@ -41,6 +41,6 @@ def still_needed(graph: Graph) -> list[Node]:
     return [
         x
         for x in graph.order
-        if x.is_array and x.scope is None and x.called_at and x not in graph.values
+        if x.was_held and x.scope is None and x.called_at and x not in graph.values
         if x.holders or x.uses > uses[x]
     ]

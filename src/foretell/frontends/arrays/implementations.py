@@ -22,7 +22,7 @@ _FAMILIES = (
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-class Viewing(NamedTuple):
+class ViewRule(NamedTuple):
     """How a function gives a view. Both callables take the base, the view and other arguments."""
 
     inverse: Callable[..., Term]
@@ -34,17 +34,19 @@ class Viewing(NamedTuple):
 
 
 _implementations: dict[object, Callable[..., Any]] = {}
-_viewings: dict[object, Viewing] = {}
-viewing_of = _viewings.get
+_view_rules: dict[object, ViewRule] = {}
+view_rule_of = _view_rules.get
 
 
-def implements(*functions: object, view: Viewing | None = None) -> Callable[[_Function], _Function]:
+def implements(
+    *functions: object, view: ViewRule | None = None
+) -> Callable[[_Function], _Function]:
     """Registers an implementation. One with a `view` must itself give its result NumPy's
     strides."""
 
     def register(implementation: _Function) -> _Function:
         _implementations.update(dict.fromkeys(functions, implementation))
-        _viewings.update(dict.fromkeys(functions, view) if view else {})
+        _view_rules.update(dict.fromkeys(functions, view) if view else {})
         return implementation
 
     return register

@@ -40,7 +40,7 @@ class Key(NamedTuple):
         return [at for at, x in enumerate(self.parts) if type(x) in (int, Term)]
 
     @property
-    def is_parted(self) -> bool:
+    def is_separated(self) -> bool:
         """Whether a slice, None or an ellipsis separates the advanced indices. The key must have
         arrays."""
         return self._picking[-1] - self._picking[0] >= len(self._picking)
@@ -50,7 +50,7 @@ class Key(NamedTuple):
         """The result's axis at which the index arrays' shape goes: the first, if they are
         separated."""
         before = self.parts[: self._picking[0]]
-        return 0 if self.is_parted else sum(x is not Ellipsis for x in before)
+        return 0 if self.is_separated else sum(x is not Ellipsis for x in before)
 
     @property
     def result_rank(self) -> int:
@@ -71,10 +71,12 @@ def parse_key(target: Term, key: Any) -> Key:
     parts = [_part(x) for x in (key if type(key) is tuple else (key,))]
     used = sum(map(axes_used, parts))
     if used > target.ndim:
-        raise fault(f"too many indices: the array is {target.ndim}-dimensional, but got {used}")
+        raise _index_error(
+            f"too many indices: the array is {target.ndim}-dimensional, but got {used}"
+        )
     dots = [at for at, x in enumerate(parts) if x is Ellipsis] or [len(parts)]
     if len(dots) > 1:
-        raise fault("an index can only have a single ellipsis ('...')")
+        raise _index_error("an index can only have a single ellipsis ('...')")
     if used < target.ndim:
         parts[dots[0] : dots[0] + 1] = [WHOLE] * (target.ndim - used)
     axis, picks_some = 0, all(_picks_some(x) for x in parts if type(x) is Term)
@@ -91,14 +93,16 @@ def _part(given: Any) -> Any:
     if isinstance(given, slice):
         ends = [*map(_end, (given.start, given.stop, given.step))]
         if ends[2] is not None and ends[2].constant == 0:
-            raise fault("slice step cannot be zero")
+            raise _index_error("slice step cannot be zero")
         return slice(*ends)
     if isinstance(given, list | tuple | range) and not len(given):
         given = np.zeros(0, INT)
     if isinstance(given, str):
-        raise fault(f"an array has no labels such as {given!r}; pass that column by itself")
+        raise _index_error(f"an array has no labels such as {given!r}; pass that column by itself")
     if (term := term_of(given)).dtype.kind not in "biu":
-        raise fault("only integers, slices, None, ... and integer or boolean arrays are indices")
+        raise _index_error(
+            "only integers, slices, None, ... and integer or boolean arrays are indices"
+        )
     return term_of(np.zeros(0, INT)) if term.shape == (0,) else term  # an empty mask fits any axis
 
 
@@ -107,7 +111,7 @@ def _end(given: Any) -> Term | None:
         given = max(-EXACT_INTEGERS, min(int(given), EXACT_INTEGERS))
     term = None if given is None else term_of(given)
     if term is not None and (term.shape or term.dtype.kind not in "iu"):
-        raise fault("slice indices must be integers or None")
+        raise _index_error("slice indices must be integers or None")
     return term
 
 
@@ -130,7 +134,7 @@ def _checked(index: Term | int, target: Term, axis: int, picks_some: bool) -> Te
         sides = target.shape[axis : axis + index.ndim]
         if any(map(differ, index.shape, sides)):
             shapes = f"{shape_text(index.shape)} does not match {shape_text(sides)}"
-            raise fault(f"the boolean index of shape {shapes}")
+            raise _index_error(f"the boolean index of shape {shapes}")
         return index
     size = target.shape[axis]
     given = (
@@ -148,7 +152,7 @@ def _checked(index: Term | int, target: Term, axis: int, picks_some: bool) -> Te
         least, most = int(given.min()), int(given.max())
     if least < -size or most >= size:
         worst = most if most >= size else least
-        raise fault(f"index {worst} is out of bounds for axis {axis} with size {size}")
+        raise _index_error(f"index {worst} is out of bounds for axis {axis} with size {size}")
     return given % size if isinstance(given, int) else index
 
 
@@ -175,11 +179,11 @@ def window_length(part: slice, size: int | None) -> int | None:
     start, stop = part.start, part.stop
     if size is None or not (start and stop) or part.step:
         return None
-    a, b = start.as_line, stop.as_line
+    a, b = start.as_affine, stop.as_affine
     is_within = start.bounds[0] >= 0 and stop.bounds[1] <= size
     is_parallel = a.variable is b.variable and a.slope == b.slope
     return b.offset - a.offset if is_within and is_parallel and b.offset > a.offset else None
 
 
-def fault(message: str) -> IndexingError:
+def _index_error(message: str) -> IndexingError:
     return here(IndexingError(message))

@@ -8,7 +8,7 @@ import numpy as np
 
 from foretell.errors import UnsupportedError
 from foretell.frontends.arrays import layouts
-from foretell.frontends.arrays.conversion import beside_floats
+from foretell.frontends.arrays.conversion import operand_terms
 from foretell.frontends.arrays.elementwise import cast
 from foretell.frontends.arrays.index_keys import (
     WHOLE,
@@ -34,7 +34,7 @@ def select(target: Term, key: Key) -> Term:
 
 
 def assign(target: Term, key: Key, value: Any) -> Term:
-    require_fitting(given := beside_floats((value, target))[0], target.dtype)
+    require_fitting(given := operand_terms((value, target))[0], target.dtype)
     if given.weak and type(given.literal) is float:
         _require_whole_part_fits(given.literal, target.dtype)
     new = cast(given, target.dtype)

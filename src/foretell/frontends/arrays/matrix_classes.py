@@ -17,11 +17,19 @@ from foretell.frontends.arrays.terms import Term, unsupported
 
 _INSTEAD = "pass np.asarray(M) or scipy.sparse.csr_array(M) in its place"
 
-FOLDS = frozenset(
+REDUCTIONS = frozenset(
     (np.sum, np.prod, np.mean, np.var, np.std, np.min, np.amin, np.max, np.amax, np.any, np.all)
 ) | {np.argmin, np.argmax}
 """Along an axis, these act as with `keepdims`."""
-_KEEPING = FOLDS | {np.dot, np.transpose, np.reshape, np.cumsum, np.clip, np.round, np.linalg.inv}
+_KEEPING = REDUCTIONS | {
+    np.dot,
+    np.transpose,
+    np.reshape,
+    np.cumsum,
+    np.clip,
+    np.round,
+    np.linalg.inv,
+}
 _DROPPING = frozenset((np.ravel, np.diag, np.where, np.nonzero, np.linalg.norm, np.copy))
 
 
@@ -36,7 +44,7 @@ def _is_sparse(value: Any) -> bool:
     return term.sparse if type(term) is Term else hasattr(value, "tocsr")
 
 
-def classed(function: Any, operands: Sequence[Any], result: Term) -> Term:
+def with_matrix_class(function: Any, operands: Sequence[Any], result: Term) -> Term:
     """Gives the right class to the result of a call with an operand of a matrix class."""
     if not result.shape or _gives_an_array(function, operands):
         return result._replace(is_matrix_class=False)

@@ -28,7 +28,7 @@ _IN_ANY_ORDER = frozenset((
 ))  # fmt: skip
 
 
-def laid_out(function: object, operands: Sequence[Any], result: Term) -> Term:
+def with_new_layout(function: object, operands: Sequence[Any], result: Term) -> Term:
     """Sets the result's strides. By default it is in row order, unless an argument has or asks for
     another order."""
     is_foreign = any(hasattr(x, "tocsr") or hasattr(x, "columns") for x in operands if not _term(x))

@@ -55,7 +55,7 @@ class Parameter(NamedTuple):
     info: Info
 
 
-class Region(NamedTuple):
+class Subgraph(NamedTuple):
     scope: Scope
     results: tuple[Node, ...]
 
@@ -67,7 +67,7 @@ class Control(NamedTuple):
     keyword: str
     carried: tuple[Node, ...]
     """The loop-carried variables. A `for` loop's counter comes first."""
-    regions: tuple[Region, ...]
+    regions: tuple[Subgraph, ...]
     """A body; a test and a body; or two branches."""
 
 
@@ -78,8 +78,8 @@ next_serial = count().__next__
 
 class Node:
     __slots__ = (
-        "called_at", "depth", "holders", "inputs", "is_array", "is_converted", "op", "payload",
-        "scope", "seen", "serial", "typed", "uses", "value",
+        "called_at", "depth", "holders", "inputs", "is_converted", "op", "payload", "scope",
+        "serial", "typed", "uses", "value", "was_computed", "was_held",
     )  # fmt: skip
 
     def __init__(self, op: str, inputs: tuple[Node, ...] = (), payload: Any = None) -> None:
@@ -95,10 +95,10 @@ class Node:
             self.called_at, self.scope = current_position(), _scope.get()
         self.holders = 0
         """The number of live arrays that hold this node, which the user may use again."""
-        self.is_array = False
+        self.was_held = False
         """An array has held this node, so NumPy would have stored its value and it may be kept."""
         self.uses = 0
-        self.seen = False
+        self.was_computed = False
         """The node has been part of a computation."""
         self.typed: tuple[int, Any] | None = None
         """The rank and dtype of the node's array. None for a scalar, or if no term holds the
@@ -116,7 +116,7 @@ class Node:
                 deepest = operand.depth
         self.depth: int = ABSTRACT if is_abstract else deepest + 1
 
-    def become(self, value: Value) -> None:
+    def keep(self, value: Value) -> None:
         """Stores the value and drops the history. Other threads read `inputs` before `value`."""
         self.value = value
         if self.op != "read":  # a read's inputs are only its path and options
@@ -137,7 +137,7 @@ def _literal(value: Any) -> Node:
     return Node(LITERAL, (), value)
 
 
-def standing_for(source: Node, rank: int, dtype: Any) -> Node:
+def typed_as(source: Node, rank: int, dtype: Any) -> Node:
     """Marks a new node that gives a number or a (sparse or federated) matrix as being an array."""
     source.typed, source.is_converted = (rank, dtype), True
     return source

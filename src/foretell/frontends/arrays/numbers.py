@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from foretell.frontends.arrays.nodes import node
-from foretell.frontends.arrays.terms import BOOL, FLOAT, INT, Line, Term
+from foretell.frontends.arrays.terms import BOOL, FLOAT, INT, Affine, Term
 from foretell.ops.core.elementwise import COMPARISON_SYMBOLS
 
 Bounds = tuple[int, int]
@@ -74,13 +74,13 @@ def _suits_integers(name: str, terms: Sequence[Term]) -> bool:
     return counts or all(x.weak for x in terms) or _limits(name, terms, INT) is not None
 
 
-def followed(name: str, terms: Sequence[Term], result: Term) -> Term:
+def with_known_facts(name: str, terms: Sequence[Term], result: Term) -> Term:
     """Adds what is known of a 0-d result: whether it is weak, its limits and its affine form."""
     weak = result.dtype != BOOL and all(x.weak for x in terms)
     if result.dtype != INT or any(x.dtype != INT for x in terms):
         return result._replace(weak=weak)
     limits = _limits(name, terms, result.dtype)
-    return result._replace(weak=weak, limits=limits, line=limits and _line(name, terms))
+    return result._replace(weak=weak, limits=limits, affine=limits and _affine(name, terms))
 
 
 def _limits(name: str, terms: Sequence[Term], dtype: np.dtype[Any]) -> Bounds | None:
@@ -97,14 +97,14 @@ def _limits(name: str, terms: Sequence[Term], dtype: np.dtype[Any]) -> Bounds | 
     return (min(ends), max(ends)) if whole.min <= min(ends) and max(ends) <= whole.max else None
 
 
-def _line(name: str, terms: Sequence[Term]) -> Line | None:
+def _affine(name: str, terms: Sequence[Term]) -> Affine | None:
     if name not in ("add", "subtract", "multiply"):
         return None
-    a, b = (x.as_line for x in terms)
+    a, b = (x.as_affine for x in terms)
     if name == "multiply":
         a, b = (a, b) if b.variable is None else (b, a)
-        return None if b.variable else Line(a.variable, a.slope * b.offset, a.offset * b.offset)
+        return None if b.variable else Affine(a.variable, a.slope * b.offset, a.offset * b.offset)
     if a.variable and b.variable and a.variable is not b.variable:
         return None
     sign = 1 if name == "add" else -1
-    return Line(a.variable or b.variable, a.slope + sign * b.slope, a.offset + sign * b.offset)
+    return Affine(a.variable or b.variable, a.slope + sign * b.slope, a.offset + sign * b.offset)

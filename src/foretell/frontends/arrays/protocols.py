@@ -13,14 +13,14 @@ import numpy as np
 
 from foretell.errors import ShapeError, UnsupportedError
 from foretell.frontends.arrays import elementwise
-from foretell.frontends.arrays.conversion import beside_floats, term_of
+from foretell.frontends.arrays.conversion import operand_terms, term_of
 from foretell.frontends.arrays.evaluation import is_computable
 from foretell.frontends.arrays.graph import Graph
-from foretell.frontends.arrays.implementations import Viewing, implementation_of, viewing_of
+from foretell.frontends.arrays.implementations import ViewRule, implementation_of, view_rule_of
 from foretell.frontends.arrays.index_keys import parse_key
 from foretell.frontends.arrays.indexing import select
-from foretell.frontends.arrays.matrix_classes import FOLDS, classed, is_matrix_class
-from foretell.frontends.arrays.new_layouts import laid_out
+from foretell.frontends.arrays.matrix_classes import REDUCTIONS, is_matrix_class, with_matrix_class
+from foretell.frontends.arrays.new_layouts import with_new_layout
 from foretell.frontends.arrays.operands import mark_outdated
 from foretell.frontends.arrays.positions import caller, here
 from foretell.frontends.arrays.terms import Term, require_fitting, unsupported
@@ -45,7 +45,7 @@ def call_ufunc(
     wrap: Wrap, ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]
 ) -> Any:
     if method == "__call__" and not options and ufunc is not np.vecdot:
-        return _each(wrap, ufunc_result(ufunc, beside_floats(inputs)))
+        return _each(wrap, ufunc_result(ufunc, operand_terms(inputs)))
     if method == "at":
         return call_function(wrap, np.ufunc.at, (ufunc, *inputs), options)
     (out, *_) = options.pop("out", (None,))
@@ -64,7 +64,7 @@ def call_ufunc(
         what = f"the argument {next(iter(options))} of " if method == "__call__" else ""
         instead = "give out= too" * ("where" in options)
         raise unsupported(f"{what}np.{ufunc.__name__}{f'.{method}' * (not what)}", instead)
-    terms = beside_floats(inputs)
+    terms = operand_terms(inputs)
     if dtype is not None:
         terms = _converted_for(ufunc, terms, dtype)
     if method == "outer":
@@ -75,7 +75,7 @@ def call_ufunc(
     result = ufunc_result(ufunc, terms)
     if mask is not True:
         result = elementwise.where(elementwise.mask_of(mask), _cast_for(out, result), out)
-    return _delivered(wrap, result, out, inputs)
+    return _returned(wrap, result, out, inputs)
 
 
 def _converted_for(ufunc: Any, terms: Sequence[Term], dtype: Any) -> list[Term]:
@@ -104,7 +104,7 @@ def ufunc_result(ufunc: Any, terms: Sequence[Term]) -> Any:
         result = elementwise.apply(ufunc, *terms)
     for term in terms:
         if term.is_matrix_class:
-            return _each(partial(classed, ufunc, terms), result)
+            return _each(partial(with_matrix_class, ufunc, terms), result)
     return result
 
 
@@ -121,30 +121,30 @@ def call_function(
         _signature(implementation).bind(*args, **options)
     except TypeError as error:
         raise unsupported(f"this call of np.{function.__name__}", str(error)) from None
-    viewing = viewing_of(function)
+    view_rule = view_rule_of(function)
 
     def result_for(*given: Any) -> Any:
         result, operands = implementation(*given, **options), _operands([*given, *options.values()])
-        if viewing is None:
-            result = _each(partial(laid_out, function, operands), result)
+        if view_rule is None:
+            result = _each(partial(with_new_layout, function, operands), result)
         if not any(map(is_matrix_class, operands)):
             return result
-        if function in FOLDS and result.ndim == 1:
+        if function in REDUCTIONS and result.ndim == 1:
             result = implementation(*given, **{**options, "keepdims": True})
-        return _each(partial(classed, function, operands), result)
+        return _each(partial(with_matrix_class, function, operands), result)
 
     result = result_for(*args)
     if out is not None and result.ndim != out.ndim and function is not np.clip:
         raise here(ShapeError(f"out has {out.ndim} dimensions, and the result has {result.ndim}"))
-    base = args[viewing.position] if viewing and len(args) > viewing.position else None
-    if not (viewing and hasattr(base, "_view") and out is None and type(result) is Term):
-        return _delivered(wrap, result, out, ())
-    return _viewed(wrap, viewing, base, result, result_for, args[1:], options)
+    base = args[view_rule.position] if view_rule and len(args) > view_rule.position else None
+    if not (view_rule and hasattr(base, "_view") and out is None and type(result) is Term):
+        return _returned(wrap, result, out, ())
+    return _viewed(wrap, view_rule, base, result, result_for, args[1:], options)
 
 
 def _viewed(
     wrap: Wrap,
-    viewing: Viewing,
+    view_rule: ViewRule,
     base: Any,
     result: Term,
     result_for: Callable[..., Term],
@@ -152,7 +152,7 @@ def _viewed(
     options: dict[str, Any],
 ) -> Any:
     term = term_of(base)
-    is_copy = viewing.copies(term, result, *others, **options)
+    is_copy = view_rule.copies(term, result, *others, **options)
     if is_copy or (term.sparse and not result.sparse):
         return _each(wrap, result)
     if is_copy is None or term.sparse:
@@ -160,7 +160,7 @@ def _viewed(
     return base._view(
         result,
         lambda x: result_for(x, *others),
-        lambda x, y: viewing.inverse(x, y, *others, **options),
+        lambda x, y: view_rule.inverse(x, y, *others, **options),
     )
 
 
@@ -185,7 +185,7 @@ def _each(change: Callable[[Term], Any], result: Any) -> Any:
     return type(result)(*entries) if hasattr(result, "_fields") else type(result)(entries)
 
 
-def _delivered(wrap: Wrap, result: Any, out: Any, inputs: tuple[Any, ...]) -> Any:
+def _returned(wrap: Wrap, result: Any, out: Any, inputs: tuple[Any, ...]) -> Any:
     if out is None:
         return _each(wrap, result)
     target = term_of(out) if hasattr(out, "_overwrite") else None

@@ -26,7 +26,7 @@ class IntegerRangeError(UnsupportedError, OverflowError):
     """A Python integer does not fit a dtype. It is an OverflowError, as in NumPy."""
 
 
-class Line(NamedTuple):
+class Affine(NamedTuple):
     """`slope * variable + offset`, which gives the length of a slice like `i * b : (i + 1) * b`."""
 
     variable: Node | None
@@ -50,7 +50,7 @@ class Term(NamedTuple):
     """A Python number, which yields to the other operand's dtype."""
     limits: tuple[int, int] | None = None
     """The known bounds of a 0-d integer."""
-    line: Line | None = None
+    affine: Affine | None = None
     strides: Strides = PACKED
     """The strides that NumPy would give the array."""
     is_matrix_class: bool = False
@@ -72,12 +72,12 @@ class Term(NamedTuple):
     @property
     def constant(self) -> int | None:
         """The value of a 0-d integer, if it is known."""
-        return self.line.offset if self.line and self.line.variable is None else None
+        return self.affine.offset if self.affine and self.affine.variable is None else None
 
     @property
-    def as_line(self) -> Line:
+    def as_affine(self) -> Affine:
         """The integer's affine form. If it has none, it is its own variable."""
-        return self.line or Line(self.node, 1, 0)
+        return self.affine or Affine(self.node, 1, 0)
 
     @property
     def bounds(self) -> tuple[int, int]:

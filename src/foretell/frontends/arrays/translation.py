@@ -16,12 +16,12 @@ from foretell.frontends.arrays.nodes import (
     OUTCOME,
     Control,
     Node,
-    Region,
     Scope,
+    Subgraph,
 )
 from foretell.frontends.arrays.outline import Outline, Variables
 from foretell.frontends.arrays.positions import CodePosition, Spans
-from foretell.frontends.body_builder import BodyBuilder, outlives_block
+from foretell.frontends.body_builder import BodyBuilder, must_end_block
 from foretell.ir.blocks import Body, For, If, While
 from foretell.ir.hops import LITERAL, Hop, literal
 from foretell.ir.program import Function, Program
@@ -42,14 +42,14 @@ def translate(
     translator = (
         _Translator(graph, inputs, called_at, Spans())
         if outline is None
-        else _ForAReport(graph, inputs, outline.start or called_at, outline, outputs)
+        else _ReportTranslator(graph, inputs, outline.start or called_at, outline, outputs)
     )
     body = translator.body(None, graph.roots, outputs)
     whole = Span(translator.span.source, 0, len(translator.span.source.text), translator.span.focus)
     return Program(Function(name, tuple(inputs.values()), outputs, body, whole), {})
 
 
-def _with_late_patterns(graph: Graph, nodes: Sequence[Node]) -> list[Node]:
+def _with_constant_arrays_late(graph: Graph, nodes: Sequence[Node]) -> list[Node]:
     """Moves each array that is made only from numbers, like a triangular mask, to its first reader.
     Otherwise a read or a loop could end the block in between, and the array would be stored."""
     order: list[Node] = []
@@ -94,7 +94,7 @@ class _Translator:
         self._members: defaultdict[Scope | None, list[Node]] = defaultdict(list)
         # In source order, an array is read before it is changed, and so needs no copy.
         order = sorted(graph.order, key=lambda x: x.serial) if controls or in_order else graph.order
-        for node in _with_late_patterns(graph, order):
+        for node in _with_constant_arrays_late(graph, order):
             if node not in inputs and node.op not in (LITERAL, NUMBER, CARRIED):
                 self._members[node.scope if node.scope in nested else None].append(node)
 
@@ -162,7 +162,7 @@ class _Translator:
         if node not in self._variables:
             self._variables[node] = self._variable("value", node)
             self._store(self._variables[node], hop, span)
-        if outlives_block(operator):
+        if must_end_block(operator):
             self._builder.end_block()
 
     def _control(self, node: Node, span: Span) -> None:
@@ -197,7 +197,7 @@ class _Translator:
         self._store(variable, Hop("<condition>", (self._hop(value, span),), Origin(span)), span)
         return variable
 
-    def _test(self, test: Region, span: Span) -> tuple[Body, str]:
+    def _test(self, test: Subgraph, span: Span) -> tuple[Body, str]:
         conditions: list[str] = []
 
         def fill() -> None:
@@ -207,7 +207,7 @@ class _Translator:
         return self._builder.collect(fill), conditions[0]
 
 
-class _ForAReport(_Translator):
+class _ReportTranslator(_Translator):
     """A translator that uses the user's names, and gives each Python step its own block."""
 
     def __init__(
@@ -231,7 +231,7 @@ class _ForAReport(_Translator):
         name = next(filter(None, known), "") or self._name(values[-1]) * (purpose == "value")
         if not name and purpose == "state" and values[-1].typed and values[-1].op != CARRIED:
             name = self._name(values[-1])
-        return self._names.new(name or ("trip" if purpose == "counter" else "number"))
+        return self._names.new(name or ("iteration" if purpose == "counter" else "number"))
 
     def _nodes_of(self, scope: Scope | None) -> None:
         outline, nodes = self._outline, self._members[scope]

@@ -17,7 +17,7 @@ from foretell.frontends.arrays.nodes import (
     as_scalar,
     node,
     number,
-    standing_for,
+    typed_as,
 )
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import Shape, Term
@@ -53,7 +53,7 @@ def typed(term: Term, dtype: np.dtype[Any] | None = None) -> Term:
         return term
     dtype = term.dtype if dtype is None else dtype
     if term.node.op == NUMBER:
-        return Term(standing_for(number(term.node.payload), 0, dtype), (), dtype)
+        return Term(typed_as(number(term.node.payload), 0, dtype), (), dtype)
     made = node(AS_ARRAY, term.node, 0, dtype.name)
     made.typed = 0, dtype
     return Term(made, (), dtype)
@@ -111,7 +111,7 @@ def of_input(leaf: Node, shape: Shape, dtype: np.dtype[Any], *, is_flipped: bool
     return call(TRANSPOSE, term, "1,0") if is_flipped else term
 
 
-def delivered(term: Term) -> Node:
+def result_node(term: Term) -> Node:
     """The term's node as a result of a plan, for which a view is copied into its own array."""
     made = term.node
     if not (term.shape and made.inputs and made.op != OUTCOME):

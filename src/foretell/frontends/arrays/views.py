@@ -14,7 +14,7 @@ from foretell.frontends.arrays.nodes import current_scope
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import Term
 
-_IN_DOUBT = (
+_MAY_HAVE_CHANGED = (
     "foretell cannot tell whether NumPy would share this array's memory with one that has since "
     "been changed; call .copy() where one was made from the other, by a reshape, a sparse "
     "transpose or einsum"
@@ -33,30 +33,39 @@ def read_only(*_: object, **__: object) -> Term:
     raise here(ReadOnlyError("assignment destination is read-only, as in NumPy; take a .copy()"))
 
 
-class Derivation(NamedTuple):
+class ViewStep(NamedTuple):
     """One step from an array to a view of it. A view holds these, not the intermediate views."""
 
     read: Callable[[Term], Term]
     write: Callable[[Term, Term], Term]
     """Takes the array and the view's new value, and gives the array's new value."""
-    earlier: Derivation | None
+    earlier: ViewStep | None
 
 
 class Holder:
     """The mutable part of an array. It holds a term, which a view derives again from its owner."""
 
-    __slots__ = ("__weakref__", "_doubt", "_kin", "_owner", "_scope", "_source", "_step", "_term")
+    __slots__ = (
+        "__weakref__",
+        "_owner",
+        "_possible_aliases",
+        "_scope",
+        "_source",
+        "_step",
+        "_term",
+        "_why_invalid",
+    )
     _source: Term
     """The owner's term, when the view's was derived from it."""
-    _step: Derivation
+    _step: ViewStep
 
     def __init__(self, term: Term) -> None:
         if type(term) is not Term:
             raise here(UsageError("make an Array with ft.asarray, ft.read or ft.placeholder"))
         self._owner: Holder | None = None
-        self._kin: WeakValueDictionary[int, Holder] | None = None
+        self._possible_aliases: WeakValueDictionary[int, Holder] | None = None
         """The owners that may share memory with this one in NumPy."""
-        self._doubt: str | None = None
+        self._why_invalid: str | None = None
         self._scope = current_scope()
         self._hold(term)
 
@@ -68,7 +77,7 @@ class Holder:
     def _hold(self, term: Term) -> None:
         self._term, node = term, term.node
         node.holders += 1
-        node.is_array = True
+        node.was_held = True
         if node.depth >= DEEPEST_HISTORY:
             limit_history(node)
 
@@ -88,7 +97,7 @@ class Holder:
         view, owner = type(self)(term), self._memory
         view._owner = owner
         view._source = owner._term
-        view._step = Derivation(read, write, None if owner is self else self._step)
+        view._step = ViewStep(read, write, None if owner is self else self._step)
         return view
 
     def _view_or_copy(self, term: Term) -> Self:
@@ -99,18 +108,18 @@ class Holder:
         return other
 
     def _may_share_with(self, owner: Holder) -> None:
-        if owner._kin is None:
-            owner._kin = WeakValueDictionary({id(owner): owner})
-        for member in [*self._kin.values()] if self._kin else [self]:
-            member._kin = owner._kin
-            owner._kin[id(member)] = member
+        if owner._possible_aliases is None:
+            owner._possible_aliases = WeakValueDictionary({id(owner): owner})
+        for member in [*self._possible_aliases.values()] if self._possible_aliases else [self]:
+            member._possible_aliases = owner._possible_aliases
+            owner._possible_aliases[id(member)] = member
 
-    def _put_in_doubt(self) -> None:
+    def _invalidate(self) -> None:
         """Makes the array unusable, because something that may share its memory has changed."""
-        for member in [*self._kin.values()] if self._kin else [self]:
-            member._doubt = _IN_DOUBT
+        for member in [*self._possible_aliases.values()] if self._possible_aliases else [self]:
+            member._why_invalid = _MAY_HAVE_CHANGED
 
-    def _steps(self) -> list[Derivation]:
+    def _steps(self) -> list[ViewStep]:
         steps = [self._step]
         while earlier := steps[-1].earlier:
             steps.append(earlier)
@@ -118,8 +127,8 @@ class Holder:
 
     @property
     def _foretell_term(self) -> Term:
-        if self._doubt:
-            raise here(UnsupportedError(self._doubt))
+        if self._why_invalid:
+            raise here(UnsupportedError(self._why_invalid))
         if self._owner is None:
             if (scope := current_scope()) is not self._scope and scope and scope.adopt:
                 scope.adopt(self)
@@ -142,6 +151,6 @@ class Holder:
         owner._replace_term(
             term._replace(strides=before.strides, is_matrix_class=before.is_matrix_class)
         )
-        for other in list(owner._kin.values()) if owner._kin else ():
+        for other in list(owner._possible_aliases.values()) if owner._possible_aliases else ():
             if other is not owner:
-                other._doubt = _IN_DOUBT
+                other._why_invalid = _MAY_HAVE_CHANGED

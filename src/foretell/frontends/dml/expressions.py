@@ -8,7 +8,7 @@ from typing import Protocol
 
 from foretell import catalog
 from foretell.errors import ScriptError, suggestion
-from foretell.frontends.body_builder import BodyBuilder, outlives_block
+from foretell.frontends.body_builder import BodyBuilder, must_end_block
 from foretell.frontends.dml import syntax
 from foretell.frontends.dml.binding import bind
 from foretell.frontends.dml.builtin_calls import SPECIAL_FORMS, builtin_call, in_hash_order, list_of
@@ -79,7 +79,7 @@ class ExpressionTranslator:
     def ends_block(self, call: Call) -> bool:
         if (callee := self._callee(call)) is None:
             return call.name in ("eval", "evalList")
-        return isinstance(callee, UserFunction) or outlives_block(callee)
+        return isinstance(callee, UserFunction) or must_end_block(callee)
 
     def call(self, call: Call, targets: Sequence[str]) -> None:
         """Assign the leading results of a call to variables."""

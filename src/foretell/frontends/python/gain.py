@@ -59,18 +59,18 @@ def _planned(executable: Executable, infos: Sequence[Info], at_once: bool) -> Pr
 def prepared_if_quicker(
     executable: Executable,
     infos: Sequence[Info],
-    handicap: float,
+    overhead: float,
     *,
     at_once: bool,
     is_a_part: bool,
     given: Sequence[Any] = (),
 ) -> Prepared:
-    """Prepares the plan, or raises NoGain. `handicap` is the seconds that a call of the plan takes
+    """Prepares the plan, or raises NoGain. `overhead` is the seconds that a call of the plan takes
     over NumPy's, besides the steps. `given` are the arrays of this call."""
     machine = executable.machine
     inputs = dict(zip(executable.program.main.parameters, infos, strict=True))
     plain = numpy_time(executable.program, inputs, machine)
-    allowed = plain.seconds * _MOST_SHARE_OF_NUMPYS_TIME - handicap
+    allowed = plain.seconds * _MOST_SHARE_OF_NUMPYS_TIME - overhead
     allowed -= _LEAST_SECONDS_SAVED_BY_A_PART * is_a_part
     may_be_native = at_once and not is_a_part
     if allowed < (0 if may_be_native else CALLS_TO_ENTER * machine.matrix_call_seconds):

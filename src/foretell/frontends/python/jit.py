@@ -28,7 +28,7 @@ from foretell.frontends.python.versions import Refused, Versions, warnings_are_e
 from foretell.settings import Settings, configured, split_settings
 
 if TYPE_CHECKING:
-    from foretell.frontends.python.parts import InParts
+    from foretell.frontends.python.parts import PartRunner
     from foretell.reports.plan import Plan
 
 _DEEPEST_TREE = 4
@@ -46,7 +46,7 @@ class Jitted(Wrapper):
         self._name = getattr(function, "__name__", type(function).__name__)
         self._settings = settings
         self._whole = Versions(self._name, settings, is_whole_function=True)
-        self._parts: InParts | None = None
+        self._parts: PartRunner | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         function, versions = self._function, self._whole.versions
@@ -79,11 +79,11 @@ class Jitted(Wrapper):
             (result,) = creation.compute(result, settings=self._settings)
         return result
 
-    def _in_parts(self) -> InParts:
+    def _in_parts(self) -> PartRunner:
         if self._parts is None:
-            from foretell.frontends.python.parts import InParts
+            from foretell.frontends.python.parts import PartRunner
 
-            self._parts = InParts(self._settings)
+            self._parts = PartRunner(self._settings)
         return self._parts
 
     def _lazily(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -47,7 +47,7 @@ class _PartPlans:
             except NameError:  # let Python raise it, if the code reaches that variable
                 return DECLINED
             result = versions.call(FunctionType(code, namespace), inputs, {})
-            if type(result) is not Refused or result.is_too_small or result.is_for_now:
+            if type(result) is not Refused or result.is_too_small or result.is_temporary:
                 return result
             ends = [x.end_lineno or 0 for x in self._part.statements[: count - 1]]
             failed = sum(end < result.lines.get(place_of(code), math.inf) for end in ends)
@@ -63,7 +63,7 @@ class SplitFunction:
         self.helpers: dict[int, Versions] = {}
 
 
-class InParts:
+class PartRunner:
     """Runs a jitted function in parts, and the functions that it calls."""
 
     def __init__(self, settings: Settings) -> None:
@@ -112,7 +112,7 @@ class _Call:
 
     def __init__(
         self,
-        owner: InParts,
+        owner: PartRunner,
         function: SplitFunction,
         namespace: dict[str, Any],
         switches: list[bool],
@@ -144,7 +144,7 @@ class _Call:
             assert part is not None
             function.plans[number] = _PartPlans(part, function.original, function.settings)
         result = function.plans[number].call(self._namespace, readers)
-        if type(result) is Refused and not result.is_for_now:
+        if type(result) is Refused and not result.is_temporary:
             self._switch_off(number)
             for at in range(number, number + function.plans[number].count * result.is_too_small):
                 covered = function.split.parts[at]

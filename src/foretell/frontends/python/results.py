@@ -12,7 +12,7 @@ from foretell.frontends.arrays.conversion import is_stored_by_column
 from foretell.frontends.arrays.functions.axes import permuted
 from foretell.frontends.arrays.nodes import Node
 from foretell.frontends.arrays.terms import INT, Term
-from foretell.frontends.arrays.typed import call, delivered
+from foretell.frontends.arrays.typed import call, result_node
 from foretell.frontends.python.capture.joins import tag_of
 from foretell.frontends.python.capture.lists import GrowingList, growing_list_in
 from foretell.frontends.python.capture.mixed_classes import classes_of, require_bound
@@ -47,14 +47,14 @@ class Results:
             term = array.lazy._foretell_term
             term = permuted(term, (1, 0)) if is_stored_by_column(array.value) else term
             self.outputs.append(Output(f"r{at}", term.node, term.ndim, term.dtype, False))
-        returned = self._spelled(result)
+        returned = self._source_of(result)
         self.may_decline = any(map(is_sparse_class, [x.kind for x in arrays_in(result)]))
         for at, array in enumerate(self.changed):
             target = f"{array.variable}{'.T' * is_stored_by_column(array.value)}"
             self.lines.append(f"if r{at} is not None: {target}[...] = r{at}")
         self.lines.append(f"return {returned}")
 
-    def _spelled(self, value: Any) -> str:
+    def _source_of(self, value: Any) -> str:
         trace, record = self._trace, record_of(value)
         if isinstance(value, (*IMMUTABLE, type)):
             return trace.guards.constant(value)
@@ -80,19 +80,22 @@ class Results:
             self._trace.stop("only Python can tell which of a list's arrays are the same")
         names = [f"r{len(self.outputs) + at}" for at in range(len(columns))]
         self.outputs += [
-            Output(x, delivered(y), 1, y.dtype, False) for x, y in zip(names, columns, strict=True)
+            Output(x, result_node(y), 1, y.dtype, False)
+            for x, y in zip(names, columns, strict=True)
         ]
         return f"{self._constant(_items)}({self._constant(items.kinds)}, {', '.join(names)})"
 
     def _container(self, value: Any) -> str:
         kind = type(value)
         if kind in (dict, OrderedDict):
-            pairs = "".join(f"{self._spelled(k)}: {self._spelled(x)}, " for k, x in value.items())
+            pairs = "".join(
+                f"{self._source_of(k)}: {self._source_of(x)}, " for k, x in value.items()
+            )
             return f"{{{pairs}}}" if kind is dict else f"{self._constant(kind)}({{{pairs}}})"
         if not (kind in (list, tuple, slice) or is_named_tuple(kind)):
             self._trace.stop("its result is an object that only Python can make")
         entries = (value.start, value.stop, value.step) if kind is slice else value
-        listed = "".join(f"{self._spelled(x)}, " for x in entries)
+        listed = "".join(f"{self._source_of(x)}, " for x in entries)
         forms: dict[type, str] = {list: f"[{listed}]", tuple: f"({listed})"}
         return forms.get(kind) or f"{self._constant(kind)}({listed})"
 
@@ -113,14 +116,16 @@ class Results:
 
     def _require_known_memory(self, owner: TracedArray) -> None:
         others = [x for x in (*self._sharers, *self._trace.arrays.values()) if x is not owner]
-        if owner.value is None and any(id(x.lazy) in (owner.lazy._kin or ()) for x in others):
+        if owner.value is None and any(
+            id(x.lazy) in (owner.lazy._possible_aliases or ()) for x in others
+        ):
             self._trace.stop("a loop or a branch decides whether its result shares memory")
 
     def _view(self, array: TracedArray) -> str:
         """Code that repeats the call which made the view, on the real array."""
         assert array.origin is not None
         (function, args, kwargs), position = array.origin
-        arguments = [*map(self._spelled, args), f"**{self._container(dict(kwargs))}"]
+        arguments = [*map(self._source_of, args), f"**{self._container(dict(kwargs))}"]
         picks = "".join(f"[{at}]" for at in position)
         return f"{self._constant(function)}({', '.join(arguments)}){picks}"
 

@@ -15,7 +15,7 @@ from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.conversion import is_stored_by_column, term_of
 from foretell.frontends.arrays.functions.axes import only_if
 from foretell.frontends.arrays.matrix_classes import is_matrix_class
-from foretell.frontends.arrays.nodes import PARAMETER, Node, Parameter, Scope, opened, standing_for
+from foretell.frontends.arrays.nodes import PARAMETER, Node, Parameter, Scope, opened, typed_as
 from foretell.frontends.arrays.positions import CodePosition
 from foretell.frontends.arrays.terms import FLOAT, PACKED, Term
 from foretell.frontends.arrays.typed import of_input
@@ -176,7 +176,7 @@ class Trace:
         self.watched: list[Any] = []
         """For `explain`, the objects from outside, which any region may change."""
         self.controls: list[Node] = []
-        self.other_names: dict[Node, Node] = {}
+        self.aliases: dict[Node, Node] = {}
         """For each array that a loop only reads, maps its node in the loop to its node before
         it."""
         self.recursive_calls = 0
@@ -248,7 +248,7 @@ class Trace:
         self._counters.append(made)
         return made
 
-    def keep_as_it_is(self, owner: Holder | None) -> None:
+    def forbid_changes(self, owner: Holder | None) -> None:
         """Forbids changes to an array that a list holds, in this iteration or early in the next."""
         if owner is None:
             return
@@ -442,7 +442,7 @@ class Trace:
         else:
             density = min(1.0, value.nnz / max(1, shape[0] * shape[1]))
             info = matrix_info(*sides, density=density, sparse=True)
-            node = standing_for(self._parameter(variable, info), 2, value.dtype)
+            node = typed_as(self._parameter(variable, info), 2, value.dtype)
         with opened(self.scope):
             term = of_input(node, shape, value.dtype, is_flipped=is_flipped)
             term = term._replace(strides=strides, is_matrix_class=is_matrix_class(value))

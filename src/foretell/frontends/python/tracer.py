@@ -64,7 +64,7 @@ class Tracer(Trace):
         needed.drop_the_rest()
         return [*roots, *further]
 
-    def tries_otherwise(self, failure: BaseException) -> bool:
+    def should_retrace(self, failure: BaseException) -> bool:
         """Whether a retrace may succeed. Sets a hint to capture or unroll a loop differently."""
         hints, reason = self.hints, str(failure)
         if not hints.allows_another_trace(self.steps):

@@ -41,9 +41,9 @@ class Refused:
         lines: dict[Place, int] | None = None,
         *,
         is_too_small: bool = False,
-        is_for_now: bool = False,
+        is_temporary: bool = False,
     ) -> None:
-        self.is_for_now = is_for_now
+        self.is_temporary = is_temporary
         """The call was not traced, as there have been too many traces recently."""
         self.lines = lines or {}
         """The line at which each open function was when the trace stopped."""
@@ -64,7 +64,7 @@ class Versions:
         self._is_whole_function = is_whole_function
         self._history: Any = None
         self._refusals: dict[object, Refused] = {}
-        self._for_now = Refused(is_for_now=True)
+        self._temporary_refusal = Refused(is_temporary=True)
         self._traces = self._misses = 0
         self._steps_again = 0
         """The total steps of all traces but the first."""
@@ -82,7 +82,7 @@ class Versions:
         if refused := self._refusals.get(key):
             return refused
         if not self._is_due(args):
-            return self._for_now
+            return self._temporary_refusal
         traced = self._traced(function, args, kwargs)
         if isinstance(traced, Refused):
             if len(self._refusals) >= _MOST_REFUSALS:
@@ -116,7 +116,7 @@ class Versions:
             try:
                 result = trace.run(function, args, kwargs)
             except (Retrace, Refusal, Exception) as error:
-                if trace.tries_otherwise(error):
+                if trace.should_retrace(error):
                     continue
                 if not trace.has_numbers:
                     return Refused(_lines(error.__traceback__))
@@ -145,7 +145,7 @@ class Versions:
         except ResourceError:
             raise
         except (Refusal, UnsupportedError, ScriptError, RecursionError) as error:
-            return None if trace.tries_otherwise(error) else Refused(_lines(error.__traceback__))
+            return None if trace.should_retrace(error) else Refused(_lines(error.__traceback__))
         self.versions = version, *self.versions[: _MOST_VERSIONS - 1]
         return version
 

@@ -29,7 +29,7 @@ class AxisError(ShapeError, IndexError):
     """An invalid axis. It is both a ValueError and an IndexError, as in NumPy."""
 
 
-def fault(message: str) -> ShapeError:
+def shape_error(message: str) -> ShapeError:
     return here(ShapeError(message))
 
 
@@ -69,7 +69,7 @@ def listed_axes(axis: Any, ndim: int) -> list[int]:
     """The normalized axes, in the order in which they were given."""
     axes = [one_axis(x, ndim) for x in entries(axis)]
     if len(set(axes)) < len(axes):
-        raise fault("duplicate value in 'axis'")
+        raise shape_error("duplicate value in 'axis'")
     return axes
 
 
@@ -97,7 +97,7 @@ def lengths(term: Term) -> list[Term]:
     return [length(term, axis) for axis in range(term.ndim)]
 
 
-def reckoned(ufunc: Any, a: Any, b: Any) -> Term:
+def length_arithmetic(ufunc: Any, a: Any, b: Any) -> Term:
     """Arithmetic on two lengths or positions, whose result is known if they are."""
     x, y = term_of(a).constant, term_of(b).constant
     return apply(ufunc, a, b) if x is None or y is None else term_of(int(ufunc(x, y)))
@@ -117,7 +117,7 @@ def element_count(term: Term, axes: Sequence[int] | None = None) -> Term:
 def requested_lengths(shape: Any) -> list[Term]:
     given = [*map(term_of, entries(shape))]
     if any(x.shape or x.dtype.kind not in "iu" for x in given):
-        raise fault("the lengths of a shape must be integers")
+        raise shape_error("the lengths of a shape must be integers")
     return given
 
 
@@ -132,7 +132,7 @@ def provided(term: Term, left: Any, comparison: str, right: Any, message: str) -
         holds = node(comparison, *[as_scalar(x.node) for x in pair])
         return only_if(term, holds, message)
     if not _COMPARISONS[comparison](a, b):
-        raise fault(message)
+        raise shape_error(message)
     return term
 
 
@@ -140,7 +140,7 @@ def only_if(term: Term, holds: Node, message: str) -> Term:
     """The term, guarded by a check at run time that a scalar is true."""
     checked = node("<provided>", term.node, as_scalar(holds), message)
     checked.typed = term.node.typed
-    return term._replace(node=checked, line=None)
+    return term._replace(node=checked, affine=None)
 
 
 def permuted(term: Term, order: Sequence[int]) -> Term:

@@ -19,7 +19,6 @@ from foretell.frontends.arrays.functions.axes import (
     array_of,
     as_column,
     as_row,
-    fault,
     flat,
     is_sequence,
     length,
@@ -28,12 +27,13 @@ from foretell.frontends.arrays.functions.axes import (
     permuted,
     provided,
     rearranged,
+    shape_error,
 )
 from foretell.frontends.arrays.functions.joining import keeps_two_axes, repeat, stack, tile
 from foretell.frontends.arrays.functions.labelled import Labelled, contracted
 from foretell.frontends.arrays.functions.products import conjugated, matmul
 from foretell.frontends.arrays.functions.reductions import total
-from foretell.frontends.arrays.implementations import Viewing, implements
+from foretell.frontends.arrays.implementations import ViewRule, implements
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import FLOAT, Term, differ, promoted, unsupported
 from foretell.frontends.arrays.views import read_only
@@ -61,7 +61,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Term:
         for side, term in zip(summed, (left, right), strict=True)
     )
     if not len(ours) == len(theirs) == len(set(ours)) == len(set(theirs)):
-        raise fault("the axes to sum over must be distinct, and as many on each side")
+        raise shape_error("the axes to sum over must be distinct, and as many on each side")
     labels = _fresh_labels(left.ndim + right.ndim)
     first, second = labels[: left.ndim], [*labels[left.ndim :]]
     for x, y in zip(ours, theirs, strict=True):
@@ -97,7 +97,7 @@ def outer(a: Any, b: Any) -> Term:
 @implements(np.linalg.outer)
 def outer_of_vectors(x1: Any, x2: Any) -> Term:
     if array_of(x1).ndim != 1 or array_of(x2).ndim != 1:
-        raise fault("np.linalg.outer takes arrays of one dimension")
+        raise shape_error("np.linalg.outer takes arrays of one dimension")
     return outer(x1, x2)
 
 
@@ -159,7 +159,7 @@ def cross(
 @implements(np.linalg.cross)
 def cross_along(x1: Any, x2: Any, *, axis: int = -1) -> Term:
     if any(differ(x.shape[one_axis(axis, x.ndim)], 3) for x in map(array_of, (x1, x2))):
-        raise fault("a cross product needs vectors of 3")
+        raise shape_error("a cross product needs vectors of 3")
     return cross(x1, x2, axis=axis)
 
 
@@ -189,13 +189,13 @@ def multi_dot(arrays: Any) -> Term:
 def _as_text(operands: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     """The subscripts and operands of an einsum in which a list of numbers follows each array."""
 
-    def spelled(numbers: Any) -> str:
+    def source_of(numbers: Any) -> str:
         if not is_sequence(numbers) or any(x is not ... and not 0 <= x < 52 for x in numbers):
-            raise fault("the subscripts must be text, or lists of numbers from 0 to 51")
+            raise shape_error("the subscripts must be text, or lists of numbers from 0 to 51")
         return "".join("..." if x is ... else _LETTERS[x] for x in numbers)
 
-    output = f"->{spelled(operands[-1])}" if len(operands) % 2 else ""
-    return ",".join(map(spelled, operands[1::2])) + output, operands[:-1:2]
+    output = f"->{source_of(operands[-1])}" if len(operands) % 2 else ""
+    return ",".join(map(source_of, operands[1::2])) + output, operands[:-1:2]
 
 
 def _parsed(subscripts: str, ranks: Sequence[int]) -> tuple[list[str], str]:
@@ -203,7 +203,7 @@ def _parsed(subscripts: str, ranks: Sequence[int]) -> tuple[list[str], str]:
     try:
         np.einsum(subscripts, *[np.ones((1,) * x) for x in ranks])
     except ValueError as error:
-        raise fault(str(error)) from None
+        raise shape_error(str(error)) from None
     given, arrow, output = subscripts.replace(" ", "").partition("->")
     inputs = given.split(",")
     unnamed = [rank - len(x.replace("...", "")) for x, rank in zip(inputs, ranks, strict=True)]
@@ -221,7 +221,7 @@ def _einsum_copies(base: Term, result: Term, *operands: Any, **_: Any) -> bool |
     return None if len(operands) == 1 and (result.ndim == base.ndim or has_diagonal) else True
 
 
-@implements(np.einsum, view=Viewing(read_only, _einsum_copies, position=1))
+@implements(np.einsum, view=ViewRule(read_only, _einsum_copies, position=1))
 def einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Term:
     is_text = isinstance(operands[0], str)
     subscripts, arrays = (operands[0], operands[1:]) if is_text else _as_text(operands)

@@ -14,11 +14,11 @@ from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import (
     along,
     array_of,
-    fault,
     flat,
     length,
     only_if,
     provided,
+    shape_error,
 )
 from foretell.frontends.arrays.functions.curves import diff, linspace
 from foretell.frontends.arrays.functions.joining import concatenate
@@ -52,7 +52,7 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Term:
     if bins.dtype.kind in "fc" or (shares and shares.dtype.kind == "c"):
         raise unsupported("np.bincount of anything but integers, with real weights")
     if bins.ndim != 1 or (shares and (shares.ndim != 1 or differ(bins.shape[0], shares.shape[0]))):
-        raise fault(
+        raise shape_error(
             "bincount needs a vector of integers, and any weights must have the same length"
         )
     if shares and bins.shape == (0,):  # NumPy gives integers then
@@ -149,10 +149,10 @@ def histogram(
     if isinstance(bins, str) or term.dtype.kind in "bc" or (shares and shares.dtype.kind in "bc"):
         raise unsupported("np.histogram with a rule for bins, or with these dtypes")
     if shares and (shares.ndim != term.ndim or any(map(differ, shares.shape, term.shape))):
-        raise fault("the weights must have the shape of the array")
+        raise shape_error("the weights must have the shape of the array")
     values, edges = flat(term), array_of(bins)
     if edges.ndim > 1 or (not edges.shape and operator.index(bins) < 1):
-        raise fault("the bins must be a positive number, or a vector of edges")
+        raise shape_error("the bins must be a positive number, or a vector of edges")
     is_even = not edges.shape
     if is_even:
         dtype = promoted(values, *map(term_of, range or ()))

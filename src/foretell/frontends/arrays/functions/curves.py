@@ -12,7 +12,7 @@ import numpy as np
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply, cast, converted, where
 from foretell.frontends.arrays.functions import axes
-from foretell.frontends.arrays.functions.axes import along, array_of, fault, flat, floating
+from foretell.frontends.arrays.functions.axes import along, array_of, flat, floating, shape_error
 from foretell.frontends.arrays.functions.elementwise import clip
 from foretell.frontends.arrays.functions.filling import broadcast_to
 from foretell.frontends.arrays.functions.joining import concatenate
@@ -20,7 +20,7 @@ from foretell.frontends.arrays.functions.padding import pad
 from foretell.frontends.arrays.functions.reductions import total
 from foretell.frontends.arrays.functions.searching import searchsorted
 from foretell.frontends.arrays.functions.shapes import atleast_1d, flip, moveaxis
-from foretell.frontends.arrays.implementations import Viewing, implements
+from foretell.frontends.arrays.implementations import ViewRule, implements
 from foretell.frontends.arrays.terms import (
     BOOL,
     FLOAT,
@@ -40,7 +40,7 @@ def linspace(
 ) -> Term:
     ends = term_of(start), term_of(stop)
     if (count := operator.index(num)) < 0:
-        raise fault(f"the number of samples must not be negative, but is {count}")
+        raise shape_error(f"the number of samples must not be negative, but is {count}")
     spaced = promoted(*ends, term_of(0.0))
     first, last = (cast(x, spaced) for x in ends)
     steps, span = max(count - endpoint, 1), apply(np.subtract, last, first)
@@ -57,7 +57,7 @@ def linspace(
 @implements(np.meshgrid)
 def meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False) -> tuple[Term, ...]:
     if indexing not in ("xy", "ij"):
-        raise fault("the indexing must be 'xy' or 'ij'")
+        raise shape_error("the indexing must be 'xy' or 'ij'")
     lines, order = [flat(array_of(x)) for x in xi], [*range(len(xi))]
     if indexing == "xy":
         order[:2] = order[:2][::-1]
@@ -67,12 +67,12 @@ def meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False) -> tuple[Term
 
 
 @implements(
-    np.diff, view=Viewing(lambda _, x, *__, **___: x, lambda _, __, n=1, *___, **____: n != 0)
+    np.diff, view=ViewRule(lambda _, x, *__, **___: x, lambda _, __, n=1, *___, **____: n != 0)
 )
 def diff(a: Any, n: int = 1, axis: int = -1, *, prepend: Any = None, append: Any = None) -> Term:
     term = array_of(a)
     if n < 0:
-        raise fault(f"order must be non-negative but got {n}")
+        raise shape_error(f"order must be non-negative but got {n}")
     if not n:
         return term
     at = axes.one_axis(axis, term.ndim)
@@ -97,7 +97,7 @@ def gradient(
     if any(x.shape for x in spacings):
         raise unsupported("np.gradient with uneven spacing")
     if len(spacings) not in (1, len(chosen)):
-        raise fault("gradient needs one spacing, or one for each axis")
+        raise shape_error("gradient needs one spacing, or one for each axis")
     if edge_order not in (1, 2):
         raise unsupported(f"np.gradient with edge_order={edge_order!r}")
     slopes = []
@@ -143,7 +143,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Ter
     sought, xs, ys = (cast(array_of(value), FLOAT) for value in (x, xp, fp))
     message = "interp needs two vectors of one length, with at least two points"
     if xs.ndim != 1 or ys.ndim != 1:
-        raise fault(message)
+        raise shape_error(message)
     if xs.shape == ys.shape == (1,):
         point, level = along(xs, 0, 0), along(ys, 0, 0)
         beyond = where(apply(np.greater, sought, point), level if right is None else right, level)
@@ -175,7 +175,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Ter
 
 def _few_terms(vector: Term, name: str) -> list[Term]:
     if vector.ndim != 1:
-        raise fault(f"{name} needs a vector of coefficients")
+        raise shape_error(f"{name} needs a vector of coefficients")
     if (count := vector.shape[0]) is None or count > _MOST_TERMS:
         raise unsupported(f"np.{name} with over {_MOST_TERMS} terms, or an unknown number")
     return [along(vector, 0, at) for at in range(count)]
@@ -218,12 +218,12 @@ def _filtered(a: Term, v: Term, mode: str, *, rounds_up: bool) -> Term:
     if size is None:
         raise unsupported("np.convolve where a length depends on data")
     if not (size and weights):
-        raise fault("convolve needs two vectors that are not empty")
+        raise shape_error("convolve needs two vectors that are not empty")
     extra = len(weights) - 1
     middle = (extra + rounds_up) // 2
     spans = {"full": (0, size + extra), "same": (middle, size), "valid": (extra, size - extra)}
     if mode not in spans:
-        raise fault("the mode must be 'full', 'same' or 'valid'")
+        raise shape_error("the mode must be 'full', 'same' or 'valid'")
     first, count = spans[mode]
 
     def shifted(by: int) -> Term:

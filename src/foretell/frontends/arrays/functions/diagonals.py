@@ -11,12 +11,12 @@ from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply, where
 from foretell.frontends.arrays.functions import axes
-from foretell.frontends.arrays.functions.axes import along, array_of, fault, length, positions
+from foretell.frontends.arrays.functions.axes import along, array_of, length, positions, shape_error
 from foretell.frontends.arrays.functions.filling import broadcast_to, by_diagonal
 from foretell.frontends.arrays.functions.padding import pad
 from foretell.frontends.arrays.functions.reductions import total
 from foretell.frontends.arrays.functions.shapes import moveaxis
-from foretell.frontends.arrays.implementations import Viewing, implements
+from foretell.frontends.arrays.implementations import ViewRule, implements
 from foretell.frontends.arrays.index_keys import parse_key
 from foretell.frontends.arrays.indexing import select
 from foretell.frontends.arrays.terms import PACKED, Term
@@ -26,7 +26,7 @@ from foretell.frontends.arrays.views import read_only
 def _square_from(a: Any, offset: int, axis1: int, axis2: int) -> Term:
     """The square part whose main diagonal is the one that is meant, on the last two axes."""
     if (term := array_of(a)).ndim < 2:
-        raise fault("a diagonal needs an array of at least two dimensions")
+        raise shape_error("a diagonal needs an array of at least two dimensions")
     pair, shift = axes.listed_axes((axis1, axis2), term.ndim), operator.index(offset)
     term, shift = moveaxis(term, sorted(pair), (-2, -1)), shift if pair[0] < pair[1] else -shift
     term = along(term, term.ndim - 1 - (shift <= 0), slice(abs(shift), None))
@@ -35,10 +35,10 @@ def _square_from(a: Any, offset: int, axis1: int, axis2: int) -> Term:
 
 
 def _shorter(term: Term) -> Term:
-    return axes.reckoned(np.minimum, *axes.lengths(term)[-2:])
+    return axes.length_arithmetic(np.minimum, *axes.lengths(term)[-2:])
 
 
-@implements(np.diagonal, view=Viewing(read_only))
+@implements(np.diagonal, view=ViewRule(read_only))
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Term:
     square = _square_from(a, offset, axis1, axis2)
     steps = positions(length(square, square.ndim - 1))
@@ -52,10 +52,10 @@ def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = 
     return total(diagonal(a, offset, axis1, axis2), -1, dtype)
 
 
-@implements(np.diag, view=Viewing(read_only, lambda base, *_, **__: base.ndim == 1))
+@implements(np.diag, view=ViewRule(read_only, lambda base, *_, **__: base.ndim == 1))
 def diag(v: Any, k: int = 0) -> Term:
     if (term := array_of(v)).ndim > 2:
-        raise fault("diag needs an array of one or two dimensions")
+        raise shape_error("diag needs an array of one or two dimensions")
     return diagflat(term, k) if term.ndim == 1 else diagonal(term, k)
 
 
@@ -71,7 +71,7 @@ def diagflat(v: Any, k: int = 0) -> Term:
 def fill_diagonal(a: Any, val: Any) -> None:
     term, values = array_of(a), term_of(val)
     if term.ndim < 2:
-        raise fault("fill_diagonal needs an array of at least two dimensions")
+        raise shape_error("fill_diagonal needs an array of at least two dimensions")
     side = _shorter(term)
     for other in axes.lengths(term) if term.ndim > 2 else ():
         side = axes.provided(side, other, "==", side, "all its axes must have the same length")
@@ -99,7 +99,7 @@ for _function in (np.diag_indices_from, np.tril_indices_from, np.triu_indices_fr
 
 def _triangle(m: Any, k: int, *, lower: bool) -> Term:
     if not (term := array_of(m)).shape:
-        raise fault("a triangle needs an array of at least one dimension")
+        raise shape_error("a triangle needs an array of at least one dimension")
     if term.ndim == 1:
         term = broadcast_to(term, [length(term, 0)] * 2)
     comparison = np.less_equal if lower else np.greater_equal

@@ -11,7 +11,7 @@ import numpy as np
 
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply, cast, imaginary_part, real_part, where
-from foretell.frontends.arrays.functions.axes import array_of, fault, floating
+from foretell.frontends.arrays.functions.axes import array_of, floating, shape_error
 from foretell.frontends.arrays.functions.filling import full_like
 from foretell.frontends.arrays.functions.viewing import from_parts, imag
 from foretell.frontends.arrays.implementations import implements
@@ -64,7 +64,7 @@ def rounded(a: Any, decimals: int = 0) -> Term:
     if not digits:
         return apply(np.rint, term)
     if term.dtype == BOOL:
-        raise fault("booleans cannot be rounded to decimals")
+        raise shape_error("booleans cannot be rounded to decimals")
     there, back = (np.multiply, np.divide) if digits > 0 else (np.divide, np.multiply)
     scale = float(f"1e{abs(digits)}")  # beyond 1e308 it is infinite, as in NumPy
 

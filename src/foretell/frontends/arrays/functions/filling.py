@@ -12,17 +12,17 @@ from foretell.frontends.arrays import elementwise, layouts
 from foretell.frontends.arrays.conversion import require_numeric, term_of
 from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.functions import axes
-from foretell.frontends.arrays.functions.axes import array_of, fault
-from foretell.frontends.arrays.implementations import Viewing, implements
+from foretell.frontends.arrays.functions.axes import array_of, shape_error
+from foretell.frontends.arrays.implementations import ViewRule, implements
 from foretell.frontends.arrays.terms import FLOAT, INT, Term, require_fitting, unsupported
 from foretell.frontends.arrays.views import read_only
 
 
-@implements(np.broadcast_to, view=Viewing(read_only))
+@implements(np.broadcast_to, view=ViewRule(read_only))
 def broadcast_to(array: Any, shape: Any) -> Term:
     sides = axes.requested_lengths(shape)
     if any((x.constant or 0) < 0 for x in sides):
-        raise fault("negative dimensions are not allowed")
+        raise shape_error("negative dimensions are not allowed")
     return axes.widened(array_of(array), sides)._replace(strides=None)
 
 
@@ -99,11 +99,11 @@ def identity(n: Any, dtype: Any = float) -> Term:
 
 def _count_of_steps(first: Term, end: Term, stride: Term) -> Term:
     if stride.literal == 0:
-        raise fault("the step of arange cannot be zero")
+        raise shape_error("the step of arange cannot be zero")
     if all(x.literal is not None and x.dtype in (INT, FLOAT) for x in (first, end, stride)):
         steps = (end.literal - first.literal) / stride.literal
         if not math.isfinite(steps):
-            raise fault("arange cannot compute its length")
+            raise shape_error("arange cannot compute its length")
         return term_of(max(math.ceil(steps), 0))
     ratio = apply(np.ceil, apply(np.divide, apply(np.subtract, end, first), stride))
     return cast(apply(np.maximum, ratio, 0.0), INT)

@@ -12,9 +12,9 @@ from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.functions.axes import (
     array_of,
-    fault,
     length,
     one_axis,
+    shape_error,
 )
 from foretell.frontends.arrays.functions.padding import roll
 from foretell.frontends.arrays.functions.products import conjugated
@@ -33,7 +33,7 @@ _Step = tuple[int, Term]
 
 def _norm(norm: Any) -> str:
     if norm is not None and norm not in _OPPOSITE_NORMS:
-        raise fault(f'Invalid norm value {norm}; should be "backward", "ortho" or "forward".')
+        raise shape_error(f'Invalid norm value {norm}; should be "backward", "ortho" or "forward".')
     return "backward" if norm is None else str(norm)
 
 
@@ -64,7 +64,7 @@ def _along_axes(transform: Operator, a: Any, s: Any, axes: Any, norm: Any) -> Te
     term = array_of(a)
     chosen = [*(range(-(term.ndim if s is None else len(s)), 0) if axes is None else axes)]
     if s is not None and len(s) != len(chosen):
-        raise fault("Shape and axes have different lengths.")
+        raise shape_error("Shape and axes have different lengths.")
     if not chosen:
         if transform in (FROM_REAL, TO_REAL):
             raise here(IndexingError("a real FFT needs at least one axis"))

@@ -16,10 +16,10 @@ from foretell.frontends.arrays.functions.axes import (
     along,
     array_of,
     axis_or_first,
-    fault,
     flat,
     one_axis,
     positions,
+    shape_error,
 )
 from foretell.frontends.arrays.functions.reductions import least, total
 from foretell.frontends.arrays.functions.scans import cumsum
@@ -49,12 +49,14 @@ from foretell.ops.core.shapes import CONCATENATE
 def _parts(arrays: Any) -> list[Term]:
     parts = [array_of(x) for x in arrays]
     if not parts:
-        raise fault("need at least one array to join")
+        raise shape_error("need at least one array to join")
     return parts
 
 
 def _mismatch(parts: list[Term]) -> Exception:
-    return fault(f"cannot join arrays of shapes {', '.join(shape_text(x.shape) for x in parts)}")
+    return shape_error(
+        f"cannot join arrays of shapes {', '.join(shape_text(x.shape) for x in parts)}"
+    )
 
 
 @implements(np.concatenate)
@@ -123,7 +125,7 @@ def _nesting(arrays: Any) -> tuple[int, int]:
         return 0, term_of(arrays).ndim
     found = [*map(_nesting, arrays)]
     if len({depth for depth, _ in found}) != 1:
-        raise fault("the lists of block must be nested to the same depth, and not be empty")
+        raise shape_error("the lists of block must be nested to the same depth, and not be empty")
     return found[0][0] + 1, max(ndim for _, ndim in found)
 
 
@@ -145,7 +147,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
     at = one_axis(axis, ary.ndim)
     if isinstance(indices_or_sections, int | np.integer):
         if (count := int(indices_or_sections)) <= 0:
-            raise fault("the number of sections must be larger than 0")
+            raise shape_error("the number of sections must be larger than 0")
         each, longer = divmod(operator.index(ary.shape[at]), count)
         indices_or_sections = accumulate(each + (x < longer) for x in range(count - 1))
     cuts = pairwise([None, *indices_or_sections, None])
@@ -156,7 +158,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
     parts = array_split(ary, indices_or_sections, axis)
     if isinstance(indices_or_sections, int | np.integer) and ary.shape[axis] % len(parts):
-        raise fault("array split does not result in an equal division")
+        raise shape_error("array split does not result in an equal division")
     return parts
 
 
@@ -168,14 +170,14 @@ def hsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
 @implements(np.vsplit)
 def vsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
     if ary.ndim < 2:
-        raise fault("vsplit only works on arrays of 2 or more dimensions")
+        raise shape_error("vsplit only works on arrays of 2 or more dimensions")
     return split(ary, indices_or_sections, 0)
 
 
 @implements(np.dsplit)
 def dsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
     if ary.ndim < 3:
-        raise fault("dsplit only works on arrays of 3 or more dimensions")
+        raise shape_error("dsplit only works on arrays of 3 or more dimensions")
     return split(ary, indices_or_sections, 2)
 
 
@@ -224,7 +226,7 @@ def tile(A: Any, reps: Any) -> Term:
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Term:
     (term, at), counts = axes.lines_along(a, axis), array_of(repeats)
     if counts.ndim > 1 or (counts.shape != (0,) and not np.can_cast(counts.dtype, INT)):
-        raise fault("the repeats must be one integer, or a vector of them")
+        raise shape_error("the repeats must be one integer, or a vector of them")
     elements = known_elements(counts)
     if counts.shape in ((), (1,)):
         count = (

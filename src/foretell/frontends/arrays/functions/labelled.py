@@ -78,7 +78,9 @@ def _unbroadcast(operands: Sequence[Labelled]) -> list[Labelled]:
             found.setdefault(label, set()).update({length} - {1})
     if any(len(x - {None}) > 1 for x in found.values()):
         shapes = " ".join(shape_text(x.term.shape) for x in operands)
-        raise axes.fault(f"operands with shapes {shapes} differ in the length of a shared axis")
+        raise axes.shape_error(
+            f"operands with shapes {shapes} differ in the length of a shared axis"
+        )
 
     def narrowed(operand: Labelled) -> Labelled:
         pairs = zip(operand.labels, operand.term.shape, strict=True)

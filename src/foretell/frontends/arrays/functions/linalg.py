@@ -15,7 +15,7 @@ from foretell.frontends.arrays.functions.axes import along, array_of, floating, 
 from foretell.frontends.arrays.functions.filling import eye
 from foretell.frontends.arrays.functions.products import conjugated, matmul
 from foretell.frontends.arrays.functions.reductions import count_nonzero, greatest
-from foretell.frontends.arrays.implementations import Viewing, implements
+from foretell.frontends.arrays.implementations import ViewRule, implements
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import (
     FLOAT,
@@ -71,7 +71,7 @@ def _system(a: Any, b: Any) -> tuple[Term, Term]:
     """Both sides of a linear system in one dtype, with a vector as a column."""
     matrix, right = _stack(_inexact(a)), _inexact(b)
     if not right.shape:
-        raise axes.fault("the right side of a system needs at least one dimension")
+        raise axes.shape_error("the right side of a system needs at least one dimension")
     dtype = np.result_type(matrix.dtype, right.dtype)
     return cast(matrix, dtype), cast(axes.as_column(right) if right.ndim == 1 else right, dtype)
 
@@ -110,7 +110,7 @@ def slogdet(a: Any) -> Any:
     return SlogdetResult(*call(lapack.SLOGDET, _inexact(a)))
 
 
-@implements(np.linalg.matrix_power, view=Viewing(lambda _, x, n: x, lambda _, __, n: n != 1))
+@implements(np.linalg.matrix_power, view=ViewRule(lambda _, x, n: x, lambda _, __, n: n != 1))
 def matrix_power(a: Any, n: int) -> Term:
     base, left = _stack(array_of(a)), abs(power := operator.index(n))
     if differ(*base.shape[-2:]):
@@ -138,7 +138,7 @@ def matrix_power(a: Any, n: int) -> Term:
 
 def _is_upper(half: str) -> bool:
     if half.upper() not in ("L", "U"):
-        raise axes.fault("UPLO argument must be 'L' or 'U'")
+        raise axes.shape_error("UPLO argument must be 'L' or 'U'")
     return half.upper() == "U"
 
 
@@ -209,7 +209,7 @@ def _share_of_largest(sizes: Term, share: Any) -> Term:
 @implements(np.linalg.matrix_rank)
 def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Term:
     if tol is not None and rtol is not None:
-        raise axes.fault("`tol` and `rtol` can't be both set.")
+        raise axes.shape_error("`tol` and `rtol` can't be both set.")
     if (stack := array_of(A)).ndim < 2:
         return count_nonzero(apply(np.greater, count_nonzero(stack), 0))
     sizes = apply(np.absolute, eigvalsh(stack)) if hermitian else svdvals(stack)
@@ -226,7 +226,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _NOT
     if rtol is _NOT_GIVEN:
         rcond = _USUAL_CUTOFF if rcond is None else rcond
     elif rcond is not None:
-        raise axes.fault("`rtol` and `rcond` can't be both set.")
+        raise axes.shape_error("`rtol` and `rcond` can't be both set.")
     else:
         rcond = _rounding(stack, array_of(a).dtype) if rtol is None else rtol
     if 0 in stack.shape[-2:]:  # some versions of NumPy then keep even an integer dtype

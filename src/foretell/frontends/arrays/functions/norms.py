@@ -11,7 +11,7 @@ import numpy as np
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply, cast, imaginary_part, real_part
 from foretell.frontends.arrays.functions import axes
-from foretell.frontends.arrays.functions.axes import fault, floating
+from foretell.frontends.arrays.functions.axes import floating, shape_error
 from foretell.frontends.arrays.functions.linalg import svdvals
 from foretell.frontends.arrays.functions.reductions import count_nonzero, greatest, least, total
 from foretell.frontends.arrays.implementations import implements
@@ -26,7 +26,7 @@ def _squared_sizes(term: Term) -> Term:
 
 def _of_elements(term: Term, order: Any, chosen: tuple[int, ...]) -> Term:
     if isinstance(order, str):
-        raise fault(f"invalid norm order {order!r} for vectors")
+        raise shape_error(f"invalid norm order {order!r} for vectors")
     if order in (None, 2):
         return apply(np.sqrt, total(_squared_sizes(term), chosen))
     if order == 0:
@@ -51,7 +51,7 @@ def _of_matrices(term: Term, order: Any, rows: int, cols: int) -> Term:
         summed, other = (rows, cols) if abs(order) == 1 else (cols, rows)
         lines, axis = total(apply(np.absolute, term), summed), other - (other > summed)
     else:
-        raise fault(f"invalid norm order {order!r} for matrices")
+        raise shape_error(f"invalid norm order {order!r} for matrices")
     return greatest(lines, axis, initial=0) if order > 0 else least(lines, axis)
 
 
@@ -70,7 +70,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
     elif len(chosen) == 1 or (ord is None and axis is None):
         result = _of_elements(term, ord, chosen)
     else:
-        raise fault("improper number of dimensions to norm")
+        raise shape_error("improper number of dimensions to norm")
     return _with_axes(result, term, chosen) if keepdims else result
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.functions import axes
-from foretell.frontends.arrays.functions.axes import array_of, axis_or_first, fault, flat
+from foretell.frontends.arrays.functions.axes import array_of, axis_or_first, flat, shape_error
 from foretell.frontends.arrays.functions.selecting import take_along_axis
 from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.terms import Term, differ, unsupported
@@ -20,7 +20,7 @@ from foretell.ops.core.ordering import ARGPARTITION, ARGSORT, PARTITION, SORT
 
 def _is_stable(kind: Any, stable: Any) -> bool:
     if kind is not None and (stable is not None or str(kind)[:1].lower() not in [*"qhms"]):
-        raise fault(
+        raise shape_error(
             "kind must be 'quicksort', 'heapsort', 'mergesort' or 'stable', "
             "and cannot be combined with stable="
         )
@@ -55,7 +55,7 @@ def _ranked(term: Term, axis: int, kth: Any) -> tuple[Term, str | None]:
     for rank in ranks if 0 not in term.shape else ():
         term = axes.provided(term, size, ">", rank, "kth is out of bounds")
         term = axes.provided(
-            term, axes.reckoned(np.add, rank, size), ">=", 0, "kth is out of bounds"
+            term, axes.length_arithmetic(np.add, rank, size), ">=", 0, "kth is out of bounds"
         )
     numbers = [x.constant for x in ranks if x.constant is not None]
     return term, axes_text(numbers) if len(numbers) == len(ranks) else None
@@ -82,7 +82,7 @@ def lexsort(keys: Any, axis: int = -1) -> Term:
         raise unsupported("np.lexsort with no keys, or with single numbers as keys")
     first, *others = given
     if any(x.ndim != first.ndim or any(map(differ, x.shape, first.shape)) for x in others):
-        raise fault("all keys need to be the same shape")
+        raise shape_error("all keys need to be the same shape")
     order = argsort(first, axis, stable=True)
     for key in others:
         ranks = argsort(take_along_axis(key, order, axis), axis, stable=True)

@@ -14,10 +14,10 @@ from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import (
     along,
     array_of,
-    fault,
     flat,
+    length_arithmetic,
     lengths,
-    reckoned,
+    shape_error,
     with_length,
 )
 from foretell.frontends.arrays.functions.joining import concatenate
@@ -38,7 +38,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Term:
     if 1 in (len(shifts), len(chosen)):
         shifts, chosen = shifts * len(chosen), chosen * len(shifts)
     if len(shifts) != len(chosen) or any(term_of(x).shape for x in shifts):
-        raise fault("roll needs one shift for each axis")
+        raise shape_error("roll needs one shift for each axis")
     for by, at in zip(map(term_of, shifts), chosen, strict=True):
         term = _rolled(
             term, cast(by, INT) if by.constant is None else by, axes.one_axis(at, term.ndim)
@@ -49,7 +49,9 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Term:
 def _rolled(term: Term, by: Term, axis: int) -> Term:
     size = axes.length(term, axis)
     by = by if by.constant is None else term_of(by.constant)
-    cut = reckoned(np.remainder, reckoned(np.subtract, 0, by), reckoned(np.maximum, size, 1))
+    cut = length_arithmetic(
+        np.remainder, length_arithmetic(np.subtract, 0, by), length_arithmetic(np.maximum, size, 1)
+    )
     if cut.constant == 0:
         return term
     parts = along(term, axis, slice(cut, None)), along(term, axis, slice(cut))
@@ -61,7 +63,7 @@ def _pairs(given: Any, ndim: int) -> Any:
     try:
         return np.broadcast_to(given, (ndim, 2))
     except ValueError:
-        raise fault(
+        raise shape_error(
             f"np.pad needs one value, one pair, or a pair for each of {ndim} axes"
         ) from None
 
@@ -72,11 +74,11 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
     if mode != "constant" and (mode not in _PADS_FROM_WITHIN or None in term.shape):
         raise unsupported(f"np.pad with mode={mode!r} of shape {shape_text(term.shape)}")
     if mode != "constant" and constant_values is not None:
-        raise fault(f"np.pad with mode={mode!r} takes no constant_values")
+        raise shape_error(f"np.pad with mode={mode!r} takes no constant_values")
     if (given := np.asarray(pad_width)).dtype.kind != "i":
         raise unsupported("widths of np.pad that are not signed integers")
     if (given < 0).any():
-        raise fault("the widths of np.pad must not be negative")
+        raise shape_error("the widths of np.pad must not be negative")
     if not term.shape:
         return term
     values = _pairs(0 if constant_values is None else constant_values, term.ndim)
@@ -94,7 +96,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
 
 def _margins(term: Term, axis: int, before: int, after: int, mode: Any) -> list[Term]:
     if not (size := term.shape[axis]):
-        raise fault(f"np.pad cannot extend an empty axis with mode={mode!r}")
+        raise shape_error(f"np.pad cannot extend an empty axis with mode={mode!r}")
     if mode == "edge":
         edges = [along(term, axis, slice(x, x + 1)) for x in (0, size - 1)]
         sides = [with_length(lengths(term), axis, x) for x in (before, after)]
@@ -120,7 +122,7 @@ def _register_cumulative(name: str, scan: Callable[..., Term], identity: int) ->
         x: Any, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
     ) -> Term:
         if axis is None and array_of(x).ndim > 1:
-            raise fault(f"{name} needs an axis for an array of more than one dimension")
+            raise shape_error(f"{name} needs an axis for an array of more than one dimension")
         term, at = axes.lines_along(x, axis)
         widths = [(int(include_initial and other == at), 0) for other in range(term.ndim)]
         return pad(scan(term, at, dtype), widths, constant_values=identity)

@@ -9,7 +9,13 @@ import numpy as np
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply, cast, where
 from foretell.frontends.arrays.functions import axes
-from foretell.frontends.arrays.functions.axes import array_of, fault, flat, floating, lengths_left
+from foretell.frontends.arrays.functions.axes import (
+    array_of,
+    flat,
+    floating,
+    lengths_left,
+    shape_error,
+)
 from foretell.frontends.arrays.functions.elementwise import clip
 from foretell.frontends.arrays.functions.ordering import sort
 from foretell.frontends.arrays.functions.padding import pad
@@ -71,7 +77,7 @@ def _quantile_dtype(term: Term, shares: Term, method: Any) -> np.dtype[Any]:
             np.ones(2, term.dtype), share.item() if shares.weak else share, method=method
         )
     except ValueError as error:
-        raise fault(str(error)) from None
+        raise shape_error(str(error)) from None
     except TypeError as error:
         raise unsupported(f"these quantiles of {term.dtype}", str(error)) from None
     return np.asarray(found).dtype

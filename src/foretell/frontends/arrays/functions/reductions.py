@@ -13,12 +13,12 @@ from foretell.frontends.arrays.functions.axes import (
     array_of,
     as_lines,
     element_count,
-    fault,
     filled,
     is_sequence,
     lengths,
     lengths_left,
     rearranged,
+    shape_error,
     some_axes,
     widened,
 )
@@ -85,7 +85,7 @@ def count_where(where: Any, term: Term, axes: tuple[int, ...], keepdims: bool) -
 
 def _first_value(initial: Any, dtype: np.dtype[Any]) -> Term:
     if (term := term_of(initial)).shape:
-        raise fault("the initial value of a reduction must be one number")
+        raise shape_error("the initial value of a reduction must be one number")
     require_fitting(term, dtype)
     return cast(term, dtype)
 
@@ -155,7 +155,7 @@ def _from_initial(
     return layouts.like(result, term, () if keepdims else axes)
 
 
-def folding_dtype(ufunc: Any, term: Term, dtype: Any, method: str) -> np.dtype[Any]:
+def reduction_dtype(ufunc: Any, term: Term, dtype: Any, method: str) -> np.dtype[Any]:
     """The result's dtype, from a trial call of NumPy, which also rejects an invalid reduction."""
     apply(ufunc, *[np.ones((), term.dtype if dtype is None else dtype)] * 2)
     try:
@@ -180,9 +180,11 @@ def reduce_by(
     ufunc: Any, array: Any, axis: Any, dtype: Any = None,
     keepdims: bool = False, initial: Any = None, where: Any = True,
 ) -> Term:  # fmt: skip
-    dtype = folding_dtype(ufunc, term := array_of(array), dtype, "reduce")
+    dtype = reduction_dtype(ufunc, term := array_of(array), dtype, "reduce")
     if len(axes := reduced_axes(term, axis)) > 1 and not _takes_many_axes(ufunc):
-        raise fault(f"a reduction by {ufunc.__name__} depends on the order, so it takes one axis")
+        raise shape_error(
+            f"a reduction by {ufunc.__name__} depends on the order, so it takes one axis"
+        )
     term = term if where is True else _passing_over(where, ufunc, cast(term, dtype), initial)
     return _from_initial(ufunc, term, axes, dtype, keepdims, initial)
 

@@ -10,8 +10,8 @@ from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.functions.axes import array_of, lines_along, one_axis
 from foretell.frontends.arrays.functions.reductions import (
     accumulator,
-    folding_dtype,
     operand_for,
+    reduction_dtype,
     without_nan,
 )
 from foretell.frontends.arrays.implementations import implements
@@ -51,4 +51,4 @@ def nancumprod(a: Any, axis: Any = None, dtype: Any = None) -> Term:
 def accumulate_by(ufunc: Any, array: Any, axis: Any, dtype: Any = None) -> Term:
     term = array_of(array)
     at = one_axis(0 if axis is None and term.ndim == 1 else axis, term.ndim)
-    return _scanned(ufunc.__name__, term, at, folding_dtype(ufunc, term, dtype, "accumulate"))
+    return _scanned(ufunc.__name__, term, at, reduction_dtype(ufunc, term, dtype, "accumulate"))

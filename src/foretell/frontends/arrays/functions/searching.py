@@ -14,12 +14,12 @@ from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import (
     along,
     array_of,
-    fault,
     flat,
     length,
     lines_along,
     provided,
     rearranged,
+    shape_error,
 )
 from foretell.frontends.arrays.functions.reductions import (
     all_true,
@@ -85,7 +85,7 @@ def flatnonzero(a: Any) -> Term:
 @implements(np.nonzero)
 def nonzero(a: Any) -> tuple[Term, ...]:
     if not (term := array_of(a)).shape:
-        raise fault("nonzero needs an array of at least one dimension")
+        raise shape_error("nonzero needs an array of at least one dimension")
     found = call(NONZERO, term)
     lines = [along(found, 0, at) for at in range(term.ndim)]
     return tuple(x._replace(strides=(term.ndim,)) for x in lines)  # NumPy interleaves them
@@ -103,7 +103,7 @@ def _unravelled(places: Term, sides: list[Term]) -> tuple[Term, ...]:
 def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Term, ...]:
     term, sides = array_of(indices), axes.requested_lengths(shape)
     if term.dtype.kind in "fc" or not sides or order not in ("C", "F"):
-        raise fault("unravel_index needs integers, a shape, and 'C' or 'F' for order")
+        raise shape_error("unravel_index needs integers, a shape, and 'C' or 'F' for order")
     term, message = cast(term, INT), "an index is out of bounds for that shape"
     term = provided(term, least(term, initial=0), ">=", 0, message)
     term = provided(term, axes.product_of(sides), ">", greatest(term, initial=-1), message)
@@ -120,7 +120,9 @@ def ravel_multi_index(multi_index: Any, dims: Any, *, order: str = "C") -> Term:
     if any(x.dtype.kind in "fc" for x in lines) or not sides:
         raise unsupported("np.ravel_multi_index of anything but integers")
     if len(lines) != len(sides) or order not in ("C", "F"):
-        raise fault("ravel_multi_index needs positions for each axis, and 'C' or 'F' for order")
+        raise shape_error(
+            "ravel_multi_index needs positions for each axis, and 'C' or 'F' for order"
+        )
     places, message = None, "an index is out of bounds for that shape"
     for given, side in [*zip(lines, sides, strict=True)][:: 1 if order == "C" else -1]:
         line = provided(cast(given, INT), least(cast(given, INT), initial=0), ">=", 0, message)
@@ -136,10 +138,10 @@ def ravel_multi_index(multi_index: Any, dims: Any, *, order: str = "C") -> Term:
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Term:
     table, sought = array_of(a), array_of(v)
     if table.ndim != 1 or side not in ("left", "right"):
-        raise fault("searchsorted needs a sorted vector, and 'left' or 'right' for side")
+        raise shape_error("searchsorted needs a sorted vector, and 'left' or 'right' for side")
     if sorter is not None:
         if (order := array_of(sorter)).ndim != 1 or order.dtype.kind not in "iu":
-            raise fault("the sorter must be a vector of integers")
+            raise shape_error("the sorter must be a vector of integers")
         message = "the sorter must have one position for each element"
         order = provided(order, length(order, 0), "==", length(table, 0), message)
         table = along(table, 0, provided(order, least(order, initial=0), ">=", 0, message))
@@ -153,7 +155,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Term:
     if "c" in (sought.dtype.kind, edges.dtype.kind):
         raise unsupported("np.digitize of complex numbers")
     if edges.ndim != 1:
-        raise fault("the bins must be a vector")
+        raise shape_error("the bins must be a vector")
     later, earlier = along(edges, 0, slice(1, None)), along(edges, 0, slice(-1))
     rises, falls = (any_true(apply(f, later, earlier)) for f in (np.greater, np.less))
     is_monotonic = apply(np.logical_not, apply(np.logical_and, rises, falls))

@@ -15,9 +15,9 @@ from foretell.frontends.arrays.functions.axes import (
     along,
     array_of,
     axis_or_first,
-    fault,
     flat,
     lines_along,
+    shape_error,
 )
 from foretell.frontends.arrays.functions.elementwise import clip
 from foretell.frontends.arrays.functions.joining import column_stack, concatenate
@@ -36,7 +36,7 @@ _MOST_CHOICES = 32
 @implements(np.where)
 def where(condition: Any, *choices: Any) -> Term | tuple[Term, ...]:
     if len(choices) not in (0, 2):
-        raise fault("either both or neither of x and y should be given")
+        raise shape_error("either both or neither of x and y should be given")
     return elementwise.where(condition, *choices) if choices else nonzero(condition)
 
 
@@ -44,7 +44,7 @@ def where(condition: Any, *choices: Any) -> Term | tuple[Term, ...]:
 def first_that_holds(condlist: Any, choicelist: Any, default: Any = 0) -> Term:
     conditions, choices = [*map(term_of, condlist)], [*map(term_of, (*choicelist, default))]
     if not 0 < len(conditions) == len(choices) - 1 or any(x.dtype != BOOL for x in conditions):
-        raise fault("select needs a list of boolean conditions, and a choice for each")
+        raise shape_error("select needs a list of boolean conditions, and a choice for each")
     dtype = promoted(*choices)
     result = cast(choices.pop(), dtype)
     for condition in reversed(conditions):
@@ -76,14 +76,14 @@ def argwhere(a: Any) -> Term:
 def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Term:
     (term, at), wanted = lines_along(a, axis), array_of(indices)
     if mode not in ("raise", "wrap", "clip"):
-        raise fault("the mode must be 'raise', 'wrap' or 'clip'")
+        raise shape_error("the mode must be 'raise', 'wrap' or 'clip'")
     is_listed = axes.is_sequence(indices) and 0 in wanted.shape
     if wanted.dtype == BOOL or is_listed or (mode != "raise" and wanted.dtype.kind in "iu"):
         wanted = cast(wanted, INT)
     if mode == "wrap":
         wanted = apply(np.remainder, wanted, axes.length(term, at))
     elif mode == "clip":
-        wanted = clip(wanted, 0, axes.reckoned(np.subtract, axes.length(term, at), 1))
+        wanted = clip(wanted, 0, axes.length_arithmetic(np.subtract, axes.length(term, at), 1))
     return along(term, at, wanted)
 
 
@@ -91,7 +91,7 @@ def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Term
 def compress(condition: Any, a: Any, axis: Any = None) -> Term:
     (term, at), flags = lines_along(a, axis), array_of(condition)
     if flags.ndim != 1:
-        raise fault("the condition must be a vector")
+        raise shape_error("the condition must be a vector")
     is_a_mask = flags.shape[0] is not None and flags.shape[0] == term.shape[at]
     return along(term, at, cast(flags, BOOL) if is_a_mask else flatnonzero(flags))
 
@@ -108,7 +108,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Term:
     kept = axes.widened(term_of(True), [axes.length(term, at)])
     key = parse_key(kept, list(obj) if type(obj) is tuple else obj)
     if any(x.dtype == BOOL and not x.shape for x in key.arrays):
-        raise fault("a mask for delete must be a vector")
+        raise shape_error("a mask for delete must be a vector")
     place, size = key.parts[0], term.shape[at]
     if type(place) is int:
         result = concatenate(
@@ -147,7 +147,7 @@ def _key_along(term: Term, indices: Any, axis: Any) -> tuple[Term, ...]:
     if wanted.dtype.kind not in "iu":
         raise here(IndexingError("the indices must be integers"))
     if wanted.ndim != term.ndim:
-        raise fault("the indices must have as many dimensions as the array")
+        raise shape_error("the indices must have as many dimensions as the array")
 
     def every(other: int) -> Term:
         line = axes.positions(axes.length(term, other))
@@ -199,7 +199,9 @@ def combine_at(ufunc: Any, a: Any, indices: Any, b: Any = None) -> None:
     if target.sparse:
         raise unsupported(f"np.{ufunc.__name__}.at of a sparse array")
     if (b is None) != (ufunc.nin == 1):
-        raise fault(f"np.{ufunc.__name__}.at needs {ufunc.nin - 1} operands after the indices")
+        raise shape_error(
+            f"np.{ufunc.__name__}.at needs {ufunc.nin - 1} operands after the indices"
+        )
     value = None if b is None else array_of(b)
     apply(ufunc, target, *[value.dtype.type(1)] if value else [])  # rejects what NumPy rejects
     if value and value.dtype != target.dtype and np.can_cast(value.dtype, target.dtype):

@@ -14,13 +14,13 @@ from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import (
     array_of,
-    fault,
     lengths,
     listed_axes,
     permuted,
     rearranged,
+    shape_error,
 )
-from foretell.frontends.arrays.implementations import Viewing, implementation_of, implements
+from foretell.frontends.arrays.implementations import ViewRule, implementation_of, implements
 from foretell.frontends.arrays.index_keys import parse_key
 from foretell.frontends.arrays.indexing import select
 from foretell.frontends.arrays.terms import (
@@ -40,7 +40,7 @@ def _new_order(term: Term, given: Any) -> list[int]:
     if given is None:
         return [*range(term.ndim)][::-1]
     if len(order := axes.listed_axes(given, term.ndim)) != term.ndim:
-        raise fault(f"the axes {given} do not match an array of {term.ndim} dimensions")
+        raise shape_error(f"the axes {given} do not match an array of {term.ndim} dimensions")
     return order
 
 
@@ -48,19 +48,19 @@ def _transposed_back(base: Term, view: Term, axes: Any = None) -> Term:
     return permuted(view, np.argsort(_new_order(base, axes)).tolist())
 
 
-@implements(np.transpose, view=Viewing(_transposed_back))
+@implements(np.transpose, view=ViewRule(_transposed_back))
 def transpose(a: Any, axes: Any = None) -> Term:
     return permuted(term := array_of(a), _new_order(term, axes))
 
 
 @implements(
-    np.matrix_transpose, np.linalg.matrix_transpose, view=Viewing(_again(np.matrix_transpose))
+    np.matrix_transpose, np.linalg.matrix_transpose, view=ViewRule(_again(np.matrix_transpose))
 )
 def matrix_transpose(x: Any) -> Term:
     return swapaxes(x, -1, -2)
 
 
-@implements(np.swapaxes, view=Viewing(_again(np.swapaxes)))
+@implements(np.swapaxes, view=ViewRule(_again(np.swapaxes)))
 def swapaxes(a: Any, axis1: int, axis2: int) -> Term:
     term = array_of(a)
     first, second = (axes.one_axis(x, term.ndim) for x in (axis1, axis2))
@@ -71,12 +71,12 @@ def _moved_back(_: Term, view: Term, source: Any, destination: Any) -> Term:
     return moveaxis(view, destination, source)
 
 
-@implements(np.moveaxis, view=Viewing(_moved_back))
+@implements(np.moveaxis, view=ViewRule(_moved_back))
 def moveaxis(a: Any, source: Any, destination: Any) -> Term:
     term = array_of(a)
     moved, places = (axes.listed_axes(x, term.ndim) for x in (source, destination))
     if len(moved) != len(places):
-        raise fault("source and destination must have the same number of axes")
+        raise shape_error("source and destination must have the same number of axes")
     placed, others = (
         dict(zip(places, moved, strict=True)),
         iter(sorted({*range(term.ndim)} - {*moved})),
@@ -93,7 +93,7 @@ def _rolled_back(base: Term, view: Term, *args: Any, **options: Any) -> Term:
     return _moved_back(base, view, *_rolled_to(base.ndim, *args, **options))
 
 
-@implements(np.rollaxis, view=Viewing(_rolled_back))
+@implements(np.rollaxis, view=ViewRule(_rolled_back))
 def rollaxis(a: Any, axis: int, start: int = 0) -> Term:
     term = array_of(a)
     return moveaxis(term, *_rolled_to(term.ndim, axis, start))
@@ -134,7 +134,7 @@ def _reshape_back(base: Term, view: Term, shape: Any, order: str = "C") -> Term:
     return _shaped_back(base, view, order=order)
 
 
-@implements(np.reshape, view=Viewing(_reshape_back, _reshape_copies))
+@implements(np.reshape, view=ViewRule(_reshape_back, _reshape_copies))
 def reshape(a: Any, shape: Any, order: str = "C") -> Term:
     term, sides = array_of(a), axes.requested_lengths(shape)
     order = order if order == "K" else _settled(term, order)
@@ -142,7 +142,7 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Term:
     message = f"cannot reshape an array of shape {shape_text(term.shape)} into {shape_text(asked)}"
     free = [at for at, x in enumerate(asked) if x is not None and x < 0]
     if len(free) > 1:
-        raise fault("can only specify one unknown dimension")
+        raise shape_error("can only specify one unknown dimension")
     if free:
         rest = axes.product_of([x for at, x in enumerate(sides) if at != free[0]])
         term = axes.provided(term, rest, ">", 0, message)
@@ -160,13 +160,13 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Term:
 
 @implements(
     np.ravel,
-    view=Viewing(lambda x, view, order="C": _shaped_back(x, view, order=order), _ravel_copies),
+    view=ViewRule(lambda x, view, order="C": _shaped_back(x, view, order=order), _ravel_copies),
 )
 def ravel(a: Any, order: str = "C") -> Term:
     return reshape(term := array_of(a), -1, _settled(term, order))._replace(strides=PACKED)
 
 
-@implements(np.squeeze, view=Viewing(_shaped_back))
+@implements(np.squeeze, view=ViewRule(_shaped_back))
 def squeeze(a: Any, axis: Any = None) -> Term:
     term = array_of(a)
     if axis is None and None in term.shape:
@@ -181,7 +181,7 @@ def squeeze(a: Any, axis: Any = None) -> Term:
     return _reshaped(term, [x for at, x in enumerate(lengths(term)) if at not in dropped])
 
 
-@implements(np.expand_dims, view=Viewing(_shaped_back))
+@implements(np.expand_dims, view=ViewRule(_shaped_back))
 def expand_dims(a: Any, axis: Any) -> Term:
     term = array_of(a)
     ndim = term.ndim + (len(axis) if axes.is_sequence(axis) else 1)
@@ -190,7 +190,7 @@ def expand_dims(a: Any, axis: Any) -> Term:
 
 
 def _with_dimensions(function: Any, ndim: int) -> Callable[..., Any]:
-    @implements(function, view=Viewing(_shaped_back))
+    @implements(function, view=ViewRule(_shaped_back))
     def at_least(*arys: Any) -> Any:
         if len(arys) != 1:  # one by one, so that each is a view
             return tuple(map(function, arys))
@@ -207,19 +207,19 @@ atleast_2d = _with_dimensions(np.atleast_2d, 2)
 atleast_3d = _with_dimensions(np.atleast_3d, 3)
 
 
-@implements(np.flip, view=Viewing(_again(np.flip)))
+@implements(np.flip, view=ViewRule(_again(np.flip)))
 def flip(m: Any, axis: Any = None) -> Term:
     chosen = axes.some_axes(axis, (term := array_of(m)).ndim)
     key = [slice(None, None, -1 if at in chosen else None) for at in range(term.ndim)]
     return select(term, parse_key(term, tuple(key))) if chosen else term
 
 
-@implements(np.flipud, view=Viewing(_again(np.flipud)))
+@implements(np.flipud, view=ViewRule(_again(np.flipud)))
 def flipud(m: Any) -> Term:
     return flip(m, 0)
 
 
-@implements(np.fliplr, view=Viewing(_again(np.fliplr)))
+@implements(np.fliplr, view=ViewRule(_again(np.fliplr)))
 def fliplr(m: Any) -> Term:
     return flip(m, 1)
 
@@ -228,10 +228,10 @@ def _turned_back(_: Term, view: Term, k: int = 1, axes: Any = (0, 1)) -> Term:
     return rot90(view, -k, axes)
 
 
-@implements(np.rot90, view=Viewing(_turned_back))
+@implements(np.rot90, view=ViewRule(_turned_back))
 def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Term:
     if len(plane := listed_axes(axes, (term := array_of(m)).ndim)) != 2:
-        raise fault("rot90 needs two axes")
+        raise shape_error("rot90 needs two axes")
     turns = operator.index(k) % 4
     term = swapaxes(term, *plane) if turns % 2 else term
     return flip(term, ([], plane[:1], plane, plane[1:])[turns])

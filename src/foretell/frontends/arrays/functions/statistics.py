@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from foretell.frontends.arrays.conversion import beside_floats, term_of
+from foretell.frontends.arrays.conversion import operand_terms, term_of
 from foretell.frontends.arrays.elementwise import apply, cast, imaginary_part, real_part, where
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import (
     along,
     array_of,
     element_count,
-    fault,
     floating,
+    shape_error,
     some_axes,
 )
 from foretell.frontends.arrays.functions.diagonals import diagonal
@@ -59,7 +59,7 @@ def _summed_in(term: Term, dtype: Any) -> np.dtype[Any]:
 
 def _lost_degrees(ddof: Any, correction: Any) -> Any:
     if correction is not None and not (type(ddof) is int and ddof == 0):
-        raise fault("give either ddof or correction")
+        raise shape_error("give either ddof or correction")
     return ddof if correction is None else correction
 
 
@@ -73,7 +73,7 @@ def var(
     chosen = some_axes(axis, term.ndim) if where is True else reduced_axes(term, axis)
     count = count_where(where, term, chosen, keepdims)
     if term.sparse and where is True and mean is None:
-        return cast(_spread_of_sparse(cast(term, FLOAT), chosen, keepdims, count, ddof), wanted)
+        return cast(_sparse_variance(cast(term, FLOAT), chosen, keepdims, count, ddof), wanted)
     if mean is None:
         sums = total(term, chosen, wanted, keepdims=True, where=where)
         mean = share_of(sums, count_where(where, term, chosen, True))
@@ -83,7 +83,7 @@ def var(
     return share_of(sums, _freedom(count, ddof))
 
 
-def _spread_of_sparse(
+def _sparse_variance(
     term: Term, chosen: tuple[int, ...], keepdims: bool, count: Term, ddof: Any
 ) -> Term:
     """The variance of a sparse array. Its zeros all deviate equally, so they are only counted."""
@@ -108,7 +108,7 @@ def _weights_for(term: Term, weights: Term, axis: Any) -> Term:
     matched = [*range(term.ndim)] if is_whole or axis is None else axes.listed_axes(axis, term.ndim)
     message = "the weights must have the shape of the array, or its length along the axis"
     if weights.ndim != len(matched):
-        raise fault(message)
+        raise shape_error(message)
     for at, other in enumerate(matched):
         sides = axes.length(weights, at), axes.length(term, other)
         weights = axes.provided(weights, sides[0], "==", sides[1], message)
@@ -198,7 +198,7 @@ def nanmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
 
 def _variables_in_columns(value: Any, rowvar: bool) -> Term:
     if (term := array_of(value)).ndim > 2:
-        raise fault("a covariance needs arrays of at most two dimensions")
+        raise shape_error("a covariance needs arrays of at most two dimensions")
     matrix: Term = atleast_2d(
         cast(term, np.promote_types(term.dtype, FLOAT))._replace(sparse=False)
     )
@@ -236,7 +236,7 @@ def _same(a: Term, b: Term, equal_nan: bool) -> Term:
 
 @implements(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Term:
-    x, y = beside_floats((a, b, 0.0))[:2]
+    x, y = operand_terms((a, b, 0.0))[:2]
     y = y if y.dtype.kind in "fc" else cast(y, FLOAT)._replace(weak=y.weak)
     allowed = apply(np.add, atol, apply(np.multiply, rtol, apply(np.absolute, y)))
     near = apply(np.less_equal, apply(np.absolute, apply(np.subtract, x, y)), allowed)

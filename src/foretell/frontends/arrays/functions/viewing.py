@@ -10,11 +10,11 @@ import numpy as np
 from foretell.frontends.arrays import elementwise, layouts
 from foretell.frontends.arrays.conversion import require_numeric, term_of
 from foretell.frontends.arrays.functions import axes
-from foretell.frontends.arrays.functions.axes import array_of, fault
+from foretell.frontends.arrays.functions.axes import array_of, shape_error
 from foretell.frontends.arrays.functions.filling import full_like
 from foretell.frontends.arrays.functions.joining import stack
 from foretell.frontends.arrays.functions.shapes import atleast_1d
-from foretell.frontends.arrays.implementations import Viewing, implements
+from foretell.frontends.arrays.implementations import ViewRule, implements
 from foretell.frontends.arrays.terms import PACKED, Term, unsupported
 from foretell.frontends.arrays.typed import call
 from foretell.frontends.arrays.views import read_only
@@ -40,13 +40,13 @@ def _as_a_part(part: Term, whole: Term) -> Term:
     return part._replace(strides=strides and tuple([2 * x for x in strides]))
 
 
-@implements(np.real, view=Viewing(_with_real_part))
+@implements(np.real, view=ViewRule(_with_real_part))
 def real(val: Any) -> Term:
     part = elementwise.real_part(term := term_of(val))
     return part if part is term else _as_a_part(part, term)
 
 
-@implements(np.imag, view=Viewing(_with_imaginary_part, lambda base, _: base.sparse))
+@implements(np.imag, view=ViewRule(_with_imaginary_part, lambda base, _: base.sparse))
 def imag(val: Any) -> Term:
     if (term := array_of(val)).dtype.kind == "c":
         return _as_a_part(elementwise.imaginary_part(term), term)
@@ -62,7 +62,7 @@ def _same_elements(base: Term, view: Term, dtype: Any = None) -> Term:
     return axes.rearranged(view, axes.lengths(base))
 
 
-@implements(np.ascontiguousarray, view=Viewing(_same_elements, _contiguous_copies))
+@implements(np.ascontiguousarray, view=ViewRule(_same_elements, _contiguous_copies))
 def ascontiguousarray(a: Any, dtype: Any = None) -> Term:
     term: Term = atleast_1d(a)
     return (term if dtype is None else elementwise.converted(term, dtype))._replace(strides=PACKED)
@@ -73,7 +73,7 @@ def _viewed_back(base: Term, view: Term, dtype: Any) -> Term:
     return made._replace(shape=base.shape)
 
 
-@implements(np.ndarray.view, view=Viewing(_viewed_back))
+@implements(np.ndarray.view, view=ViewRule(_viewed_back))
 def view_as(a: Any, dtype: Any) -> Term:
     if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
         raise unsupported("a view as another class")
@@ -90,12 +90,12 @@ def view_as(a: Any, dtype: Any) -> Term:
     return made
 
 
-@implements(np.lib.stride_tricks.sliding_window_view, view=Viewing(read_only))
+@implements(np.lib.stride_tricks.sliding_window_view, view=ViewRule(read_only))
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Term:
     term, sizes = array_of(x), [*map(operator.index, axes.entries(window_shape))]
     given = range(term.ndim) if axis is None else axes.entries(axis)
     if len(chosen := [axes.one_axis(at, term.ndim) for at in given]) != len(sizes):
-        raise fault("sliding_window_view needs one length of the window for each axis")
+        raise shape_error("sliding_window_view needs one length of the window for each axis")
     for at, size in zip(chosen, sizes, strict=True):
         strides = layouts.strides_of(term)
         windows: Term = call(WINDOWS, term, at, size)

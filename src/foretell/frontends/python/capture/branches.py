@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from foretell.frontends.arrays.functions.axes import rearranged
-from foretell.frontends.arrays.nodes import Control, Scope, current_scope, opened
-from foretell.frontends.arrays.nodes import Region as Arm
+from foretell.frontends.arrays.nodes import Control, Scope, Subgraph, current_scope, opened
 from foretell.frontends.arrays.terms import Term
-from foretell.frontends.arrays.typed import delivered
+from foretell.frontends.arrays.typed import result_node
 from foretell.frontends.python.capture import joins, mixed_classes, sharing
-from foretell.frontends.python.capture.joins import CannotJoinError, Path, Seen
+from foretell.frontends.python.capture.joins import CannotJoinError, Path, PathValue
 from foretell.frontends.python.capture.outcomes import outcomes_of
 from foretell.frontends.python.capture.regions import Region
 from foretell.frontends.python.capture.variables import Variables
@@ -39,7 +38,7 @@ class TwoArms:
 
     def __init__(self, trace: Trace, holds: Term, objects: Iterable[Any]) -> None:
         self._trace, self._holds, self._objects = trace, holds, [*objects]
-        self._before = _dear_steps(trace)
+        self._before = _costly_steps(trace)
         self._last_cheap_step = trace.steps + _MOST_STEPS_OF_BOTH_ARMS
         self._regions = [Region(trace, self._objects, iterations=None)]
         self._values: list[Sequence[Any]] = []
@@ -47,7 +46,7 @@ class TwoArms:
 
     def _end_arm(self, values: Sequence[Any]) -> None:
         self._values.append(values)
-        self._paths.append([joins.seen(self._trace, x) for x in values])
+        self._paths.append([joins.path_of(self._trace, x) for x in values])
         self._regions[-1].end()
 
     def second(self, values: Sequence[Any]) -> None:
@@ -66,7 +65,7 @@ class TwoArms:
                 except CannotJoinError as error:
                     self._trace.refuse(f"after a branch, {names[at]} {error}")
                     types[at] = joins.UNKNOWN
-        is_cheap = self._before == _dear_steps(self._trace)
+        is_cheap = self._before == _costly_steps(self._trace)
         is_cheap = is_cheap and joins.UNKNOWN not in types.values()
         is_cheap = is_cheap and self._trace.steps <= self._last_cheap_step
         pairs = [(at, self._paths[0][at], self._paths[1][at]) for at in types]
@@ -98,9 +97,9 @@ class TwoArms:
         for region, paths in zip(self._regions, self._paths, strict=True):
             with opened(region.scopes[0]):
                 terms = [region.changed.get(at, x.before) for at, x in changed.items()]
-                results = [*map(delivered, terms)]
+                results = [*map(result_node, terms)]
                 results += [x for at in types for x in joins.nodes_of(paths[at], types[at])]
-            arms.append(Arm(region.scopes[0], tuple(results)))
+            arms.append(Subgraph(region.scopes[0], tuple(results)))
         control = Control("if", (), tuple(arms))
         nodes = outcomes_of(trace, control, [self._holds.node], [*changed.values()])
         values = {
@@ -112,7 +111,7 @@ class TwoArms:
                 for at, value in values.items()
                 if (sources := [joins.owners_of(x[at], types[at]) for x in self._paths])
                 for number, outcome in enumerate(
-                    joins.owners_of(joins.seen(trace, value), types[at])
+                    joins.owners_of(joins.path_of(trace, value), types[at])
                 )
                 if outcome is not None
             ]
@@ -120,7 +119,7 @@ class TwoArms:
         return values
 
 
-def _dear_steps(trace: Trace) -> tuple[int, ...]:
+def _costly_steps(trace: Trace) -> tuple[int, ...]:
     return trace.risky_steps, trace.array_steps, len(trace.controls)
 
 
@@ -129,7 +128,7 @@ def _is_same(a: Any, b: Any) -> bool:
 
 
 def _is_number(path: Path) -> bool:
-    return isinstance(path, Seen) and not path.type.shape
+    return isinstance(path, PathValue) and not path.type.shape
 
 
 def chosen(trace: Trace, test: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:

@@ -18,7 +18,7 @@ from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import broadcast_to, cast
 from foretell.frontends.arrays.nodes import Node
 from foretell.frontends.arrays.terms import INT, Shape, Strides, Term
-from foretell.frontends.arrays.typed import delivered, integer, typed
+from foretell.frontends.arrays.typed import integer, result_node, typed
 from foretell.frontends.arrays.views import Holder
 from foretell.frontends.python.numbers import KIND_OF, PYTHON_KINDS, as_python, either
 from foretell.frontends.python.risks import HUGE
@@ -72,7 +72,7 @@ class Type:
 
 
 @dataclass(frozen=True)
-class Seen:
+class PathValue:
     """A number or an array, as it is at the end of one path."""
 
     type: Type
@@ -89,7 +89,7 @@ class Fixed:
     value: Any
 
 
-Path = Seen | Fixed | tuple["Path", ...]
+Path = PathValue | Fixed | tuple["Path", ...]
 Types = Type | None | tuple["Types", ...]
 """None is the type of a Fixed."""
 _NO_VALUE = Type(frozenset({Unbound}))
@@ -97,14 +97,14 @@ UNKNOWN = Type(frozenset({Unknown}))
 """In `explain`, the type of a variable that on some path holds what only Python could give."""
 
 
-def seen(trace: Trace, value: Any) -> Path:
+def path_of(trace: Trace, value: Any) -> Path:
     record = record_of(value)
     if value is UNBOUND:
-        return Seen(_NO_VALUE)
+        return PathValue(_NO_VALUE)
     if type(record) is Unknown:
-        return Seen(UNKNOWN)
+        return PathValue(UNKNOWN)
     if type(value) is tuple:
-        return tuple([seen(trace, x) for x in value])
+        return tuple([path_of(trace, x) for x in value])
     if type(record) is TracedNumber:
         return _number(trace.parameter(record)._term, type(record.value))
     if type(value) in PYTHON_KINDS or (isinstance(value, np.generic) and is_numeric(value.dtype)):
@@ -114,26 +114,26 @@ def seen(trace: Trace, value: Any) -> Path:
         return Fixed(value)
     term, kinds = record.lazy._foretell_term, record.kinds or frozenset({record.kind})
     if not term.shape:
-        return Seen(Type(kinds, (), term.dtype), term, record.tag)
+        return PathValue(Type(kinds, (), term.dtype), term, record.tag)
     found = Type(kinds, term.shape, term.dtype, term.strides, order_of(record))
-    return Seen(found, term, record.tag, record.lazy._memory)
+    return PathValue(found, term, record.tag, record.lazy._memory)
 
 
-def _number(term: Term, kind: type) -> Seen:
-    return Seen(Type(frozenset({kind}), (), term.dtype), term)
+def _number(term: Term, kind: type) -> PathValue:
+    return PathValue(Type(frozenset({kind}), (), term.dtype), term)
 
 
 def types_of(path: Path) -> Types:
     if isinstance(path, tuple):
         return tuple(map(types_of, path))
-    return path.type if isinstance(path, Seen) else None
+    return path.type if isinstance(path, PathValue) else None
 
 
-def leaves_of(path: Path) -> Iterator[Seen]:
+def leaves_of(path: Path) -> Iterator[PathValue]:
     if isinstance(path, tuple):
         for part in path:
             yield from leaves_of(part)
-    elif isinstance(path, Seen):
+    elif isinstance(path, PathValue):
         yield path
 
 
@@ -188,22 +188,22 @@ def terms_of(path: Path, wanted: Type | None) -> list[Term]:
     """The value on a path, and its tag if it needs one."""
     if wanted is None or wanted.dtype is None:
         return []
-    assert isinstance(path, Seen)
+    assert isinstance(path, PathValue)
     return [_value_of(path, wanted), *[_tag_of(path)] * (len(wanted.kinds) > 1)]
 
 
-def _value_of(path: Seen, wanted: Type) -> Term:
+def _value_of(path: PathValue, wanted: Type) -> Term:
     term = path.term or term_of(wanted.dtype.type(0))
     if wanted.shape:
         if not term.shape:
             term = broadcast_to(term, [integer(x or 1) for x in wanted.shape])
-        return term._replace(node=delivered(term))
+        return term._replace(node=result_node(term))
     if wanted.is_number:
         return as_python(cast(term._replace(weak=False), wanted.dtype))
     return typed(cast(term._replace(weak=False), wanted.dtype))
 
 
-def _tag_of(path: Seen) -> Term:
+def _tag_of(path: PathValue) -> Term:
     return path.tag or term_of(tag_of(*path.type.kinds))
 
 
@@ -248,7 +248,7 @@ def stand_in_for(trace: Trace, wanted: Type, term: Term, tag: Term | None) -> St
     return made
 
 
-def chosen(trace: Trace, holds: Term, yes: Seen, no: Seen) -> StandIn:
+def chosen(trace: Trace, holds: Term, yes: PathValue, no: PathValue) -> StandIn:
     """One of two numbers, which are both computed."""
     wanted = joined(yes.type, no.type)
     assert isinstance(wanted, Type)
@@ -262,4 +262,4 @@ def owners_of(path: Path, types: Types) -> list[Holder | None]:
     if isinstance(types, tuple):
         parts = path if isinstance(path, tuple) else (path,) * len(types)
         return [x for pair in zip(parts, types, strict=True) for x in owners_of(*pair)]
-    return [path.owner if isinstance(path, Seen) else None]
+    return [path.owner if isinstance(path, PathValue) else None]

@@ -16,7 +16,7 @@ from foretell.frontends.arrays.nodes import current_scope, opened
 from foretell.frontends.arrays.terms import INT, PACKED, Term
 from foretell.frontends.arrays.typed import integer
 from foretell.frontends.python.capture import joins
-from foretell.frontends.python.capture.joins import CannotJoinError, Seen, Type
+from foretell.frontends.python.capture.joins import CannotJoinError, PathValue, Type
 from foretell.frontends.python.numbers import as_python
 from foretell.frontends.python.stand_ins import (
     Simulated,
@@ -53,9 +53,9 @@ class GrowingList(Simulated):
         return StandIn(self._trace, TracedObject(self, None))
 
     def append(self, item: Any) -> None:
-        trace, path = self._trace, joins.seen(self._trace, item)
+        trace, path = self._trace, joins.path_of(self._trace, item)
         if (
-            not isinstance(path, Seen)
+            not isinstance(path, PathValue)
             or None in path.type.shape
             or joins.Unbound in path.type.kinds
         ):
@@ -64,11 +64,11 @@ class GrowingList(Simulated):
         self._most += math.prod(x.most_iterations for x in regions)
         self._is_exact &= all(x.has_exact_iterations for x in regions)
         self._make_room(path.type)
-        trace.keep_as_it_is(path.owner)
+        trace.forbid_changes(path.owner)
         count = self._count._foretell_term._replace(limits=(0, self._room - 1))
         for column, term in zip(self._columns, joins.terms_of(path, self._type), strict=False):
             column[Array(count)] = term
-        self._count._overwrite(apply(np.add, count, 1)._replace(limits=None, line=None))
+        self._count._overwrite(apply(np.add, count, 1)._replace(limits=None, affine=None))
         trace.array_steps += 1
 
     def _make_room(self, item: Type) -> None:
@@ -97,8 +97,8 @@ class GrowingList(Simulated):
         return self._trace.traced(Array(count), int)
 
     def item(self, index: Any) -> Any:
-        path = joins.seen(self._trace, index)
-        if not (self._type and isinstance(path, Seen) and path.term and _is_integer(path)):
+        path = joins.path_of(self._trace, index)
+        if not (self._type and isinstance(path, PathValue) and path.term and _is_integer(path)):
             self._trace.stop(NEEDS_A_VALUE)
         count, given = self._count._foretell_term, as_python(path.term)
         position = Array(given) + Array(count) * (Array(given) < 0)
@@ -107,7 +107,7 @@ class GrowingList(Simulated):
         checked = only_if(as_python(term_of(position)), term_of(is_within).node, "out of bounds")
         value, *tag = (term_of(x[Array(checked)]) for x in self._columns)
         made = joins.stand_in_for(self._trace, self._type, value, next(map(as_python, tag), None))
-        self._trace.keep_as_it_is(record_of(made).lazy if value.shape else None)
+        self._trace.forbid_changes(record_of(made).lazy if value.shape else None)
         return made
 
     def rows(self) -> tuple[Type, list[Term]]:
@@ -133,7 +133,7 @@ def _zeros(shape: Sequence[Any], dtype: Any) -> Array:
     return Array(broadcast_to(term_of(dtype.type(0)), [*map(integer, shape)]))
 
 
-def _is_integer(path: Seen) -> bool:
+def _is_integer(path: PathValue) -> bool:
     return not path.type.shape and all(issubclass(x, int | np.integer) for x in path.type.kinds)
 
 
@@ -151,7 +151,7 @@ def looked_up(trace: Trace, table: Any, index: Any) -> Any:
         return table[index]
     if all(type(x) is tuple and len(x) == len(table[0]) for x in table):
         return tuple([looked_up(trace, x, index) for x in zip(*table, strict=True)])
-    types = {joins.types_of(joins.seen(trace, x)) for x in table}
+    types = {joins.types_of(joins.path_of(trace, x)) for x in table}
     if len(types) > 1 or not isinstance(item := types.pop(), Type) or item.shape:
         return table[index]
     if len(item.kinds) > 1 or record.lazy.ndim or record.lazy.dtype.kind not in "iu":

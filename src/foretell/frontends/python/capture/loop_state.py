@@ -7,7 +7,7 @@ from typing import Any
 
 from foretell.frontends.arrays.nodes import CARRIED, Control, Node, Scope, opened
 from foretell.frontends.arrays.terms import BOOL, Term
-from foretell.frontends.arrays.typed import delivered
+from foretell.frontends.arrays.typed import result_node
 from foretell.frontends.python.capture import joins, sharing
 from foretell.frontends.python.capture.joins import UNBOUND, CannotJoinError, Path, Types
 from foretell.frontends.python.capture.lists import GrowingList
@@ -52,7 +52,7 @@ class LoopState:
         }
         self._steady |= point.growing
         wanted = (point.live | point.carried) - self._steady - {SKIPS}
-        self._first = {x: joins.seen(trace, y) for x, y in self._entry.items() if x in wanted}
+        self._first = {x: joins.path_of(trace, y) for x, y in self._entry.items() if x in wanted}
         self._types = {x: joins.types_of(y) for x, y in self._first.items() if x in point.carried}
         self._hint_key = key, tuple(self._types.items())
         self._types |= trace.hints.types.get(self._hint_key, {})
@@ -68,7 +68,7 @@ class LoopState:
             self._head[name] = joins.rebuilt(
                 trace, types, iter(self._nodes[name]), self._first[name], types
             )
-        self._at_head = {name: joins.seen(trace, self._head[name]) for name in self._types}
+        self._at_head = {name: joins.path_of(trace, self._head[name]) for name in self._types}
         return [self._head.get(x, False if x in FLAGS else UNBOUND) for x in self._variables.names]
 
     def move_to(self, scope: Scope) -> None:
@@ -87,21 +87,21 @@ class LoopState:
         for flag in FLAGS:
             if values.get(flag) is False:
                 self._first.pop(flag, None)
-        self._last = {name: joins.seen(trace, values[name]) for name in self._first}
+        self._last = {name: joins.path_of(trace, values[name]) for name in self._first}
         self._changed_heads = {
             id(x.owner)
             for path in self._at_head.values()
             for x in joins.leaves_of(path)
-            if x.owner is not None and (x.owner._doubt or x.owner._term is not x.term)
+            if x.owner is not None and (x.owner._why_invalid or x.owner._term is not x.term)
         }
         body.end()
         self._settle_types()
         self._changed = [body.adopted[at] for at in body.changed]
         self.heads = [x.inside.node for x in self._changed]
         self.heads += [x for name in self._first for x in self._nodes[name]]
-        self.firsts = [delivered(x.before) for x in self._changed] + self._nodes_of(self._first)
+        self.firsts = [result_node(x.before) for x in self._changed] + self._nodes_of(self._first)
         with opened(body.scopes[-1]):
-            self.results = (*map(delivered, body.changed.values()), *self._nodes_of(self._last))
+            self.results = (*map(result_node, body.changed.values()), *self._nodes_of(self._last))
         if STOPS in self._first:
             self.stopped = Term(self._nodes[STOPS][0], (), BOOL)
 
@@ -167,7 +167,7 @@ class LoopState:
                 first,
                 self._at_head.get(name, joins.Fixed(None)),
                 last,
-                joins.seen(trace, values[name]),
+                joins.path_of(trace, values[name]),
             )
             for entry, head, end, outcome in zip(
                 *[joins.owners_of(x, types) for x in paths], strict=True

@@ -18,12 +18,12 @@ from foretell.frontends.arrays.nodes import (
     PARAMETER,
     Control,
     Node,
+    Subgraph,
     as_scalar,
     next_serial,
     opened,
 )
-from foretell.frontends.arrays.nodes import Region as Body
-from foretell.frontends.arrays.terms import INT, Line, Term
+from foretell.frontends.arrays.terms import INT, Affine, Term
 from foretell.frontends.python.capture import joins
 from foretell.frontends.python.capture.branches import condition
 from foretell.frontends.python.capture.counting import Counted, as_counted
@@ -147,7 +147,7 @@ class ForLoop(Loop):
             weak=True,
             limits=(low.bounds[0], max(low.bounds[0], high.bounds[1])),
         )
-        counter = counter._replace(line=Line(counter.node, 1, 0))
+        counter = counter._replace(affine=Affine(counter.node, 1, 0))
 
         span = counter.bounds[1] - counter.bounds[0]
         iterations = len(whole) if whole else min(span / abs(2 * step) + 1, _GUESSED_ITERATIONS)
@@ -171,7 +171,7 @@ class ForLoop(Loop):
 
         if state.stopped is None:
             control = Control(
-                "for", (counter.node, *state.heads), (Body(body.scopes[0], state.results),)
+                "for", (counter.node, *state.heads), (Subgraph(body.scopes[0], state.results),)
             )
             inputs = [first.node, last.node, term_of(step).node, *state.firsts]
         else:
@@ -185,8 +185,8 @@ class ForLoop(Loop):
             self.values = self._variables.read()
 
     def _number(self, end: Any) -> Term:
-        path = joins.seen(self._trace, end)
-        assert isinstance(path, joins.Seen)
+        path = joins.path_of(self._trace, end)
+        assert isinstance(path, joins.PathValue)
         assert path.term is not None
         return path.term
 
@@ -212,8 +212,8 @@ def _until_stopped(body: Region, state: LoopState, counter: Term, last: Term, st
         is_within = apply(np.less_equal if step > 0 else np.greater_equal, counter, last)
         goes_on = apply(np.logical_and, is_within, apply(np.logical_not, state.stopped))
     regions = (
-        Body(body.scopes[1], (goes_on.node,)),
-        Body(body.scopes[0], (*state.results, following)),
+        Subgraph(body.scopes[1], (goes_on.node,)),
+        Subgraph(body.scopes[0], (*state.results, following)),
     )
     return Control("while", (*state.heads, counter.node), regions)
 
@@ -261,8 +261,8 @@ class WhileLoop(Loop):
             if state.stopped is not None:
                 holds = apply(np.logical_and, holds, apply(np.logical_not, state.stopped))
         regions = (
-            Body(body.scopes[0], (as_scalar(holds.node),)),
-            Body(body.scopes[1], state.results),
+            Subgraph(body.scopes[0], (as_scalar(holds.node),)),
+            Subgraph(body.scopes[1], state.results),
         )
         control = Control("while", tuple(state.heads), regions)
         runs = self._holds.constant is not None

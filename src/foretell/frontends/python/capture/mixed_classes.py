@@ -13,7 +13,7 @@ from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.terms import Term
 from foretell.frontends.python.capture import joins
-from foretell.frontends.python.capture.joins import Seen, Type, Unbound, tag_of
+from foretell.frontends.python.capture.joins import PathValue, Type, Unbound, tag_of
 from foretell.frontends.python.numbers import either
 from foretell.frontends.python.stand_ins import (
     Call,
@@ -57,20 +57,20 @@ def step(trace: Trace, call: Call, plain_step: Callable[[Call], Any]) -> Any:
     for kinds in combinations:
         own = {x: _as_class(trace, x, kind) for x, kind in zip(mixed, kinds, strict=True)}
         args, kwargs = mapped(lambda x: own.get(record_of(x), x), (call.args, dict(call.kwargs)))  # noqa: B023
-        paths.append(joins.seen(trace, plain_step(Call(call.function, args, kwargs))))
-    if {*map(joins.types_of, paths)} == {joins.types_of(joins.seen(trace, usual))}:
+        paths.append(joins.path_of(trace, plain_step(Call(call.function, args, kwargs))))
+    if {*map(joins.types_of, paths)} == {joins.types_of(joins.path_of(trace, usual))}:
         del trace.may_fail[last_risk:]
         trace.can_fail = could_fail
         return usual
     del trace.may_fail[first_risk:last_risk]
-    numbers = [x for x in paths if isinstance(x, Seen) and not x.type.shape]
+    numbers = [x for x in paths if isinstance(x, PathValue) and not x.type.shape]
     if len(numbers) < len(paths):
         trace.stop(DEPENDS_ON_THE_PATH)
     result: Any = None
     for kinds, number in zip(combinations, numbers, strict=True):
         holds = reduce(lambda a, b: apply(np.logical_and, a, b), map(_has_class, mixed, kinds))
-        other = number if result is None else joins.seen(trace, result)
-        assert isinstance(other, Seen)
+        other = number if result is None else joins.path_of(trace, result)
+        assert isinstance(other, PathValue)
         result = joins.chosen(trace, holds, number, other)
     return result
 

@@ -20,7 +20,7 @@ def outcomes_of(
     outcomes = (Node(OUTCOME, (made,), at) for at in range(len(control.regions[-1].results)))
     for adopted, outcome in zip(changed, outcomes, strict=False):
         outcome.typed = adopted.before.node.typed
-        adopted.owner._overwrite(adopted.before._replace(node=outcome, limits=None, line=None))
+        adopted.owner._overwrite(adopted.before._replace(node=outcome, limits=None, affine=None))
     return outcomes
 
 
@@ -28,7 +28,7 @@ class Needed:
     """The nodes that some roots need. A variable that only feeds itself is not among them."""
 
     def __init__(self, trace: Trace) -> None:
-        self._other_names, self._controls = trace.other_names, {*trace.controls}
+        self._aliases, self._controls = trace.aliases, {*trace.controls}
         self.nodes: set[Node] = set()
         self._variables: set[tuple[Node, int]] = set()
         self._heads = {
@@ -45,7 +45,7 @@ class Needed:
                 pending += self._sources(current)
 
     def _sources(self, current: Node) -> Sequence[Node]:
-        if any(x in self._other_names for x in current.inputs):
+        if any(x in self._aliases for x in current.inputs):
             current.inputs = self._named(current.inputs)
         if current in self._heads:
             return self._variable(*self._heads[current])
@@ -63,8 +63,8 @@ class Needed:
     def _named(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
         found = [*nodes]
         for at in range(len(found)):
-            while found[at] in self._other_names:
-                found[at] = self._other_names[found[at]]
+            while found[at] in self._aliases:
+                found[at] = self._aliases[found[at]]
         return tuple(found)
 
     def _variable(self, made: Node, at: int) -> Sequence[Node]:

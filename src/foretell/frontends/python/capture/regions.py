@@ -76,7 +76,7 @@ class Region:
     def take(self, owner: Holder) -> None:
         inside = (before := owner._term)._replace()
         if self._repeats:
-            inside = Term(Node(CARRIED), *before[1:])._replace(limits=None, line=None)
+            inside = Term(Node(CARRIED), *before[1:])._replace(limits=None, affine=None)
             inside.node.typed, inside.node.scope = before.node.typed, None
             if before.node in self._trace.diagonals:
                 self._trace.diagonals.add(inside.node)
@@ -95,12 +95,12 @@ class Region:
             if [*map(id, _parts(trace, container))] != [*map(id, parts)]:
                 trace.changed_in_a_region(container, parts)
         for key, (owner, scope, before, inside) in self.adopted.items():
-            if owner._doubt and self._repeats:
+            if owner._why_invalid and self._repeats:
                 trace.stop("a loop changes an array that may share memory with another")
             if owner._term is not inside:
                 self.changed[key] = owner._term
             elif self._repeats:
-                trace.other_names[inside.node] = before.node
+                trace.aliases[inside.node] = before.node
             owner._scope = scope
             owner._replace_term(before)
         trace.regions.pop()

@@ -28,7 +28,7 @@ class Carried(NamedTuple):
 
 
 def _family(owner: Holder) -> set[int]:
-    return {id(owner), *(owner._kin or ())}
+    return {id(owner), *(owner._possible_aliases or ())}
 
 
 def _any_related(owners: Iterable[Holder | None]) -> bool:
@@ -61,7 +61,7 @@ def after_loop(trace: Trace, body: Region, variables: Sequence[Carried], *, runs
             if named or _any_related(entries) or _any_related(x.end for x in group):
                 trace.stop(_SHARED)
             for owner in outer.values():
-                owner._put_in_doubt()
+                owner._invalidate()
             continue
         if named & {*body.changed} and any(x.head is not None for x in group):
             trace.stop(_SHARED)

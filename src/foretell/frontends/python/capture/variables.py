@@ -6,11 +6,11 @@ from types import FrameType
 from typing import Any
 
 from foretell.frontends.python.capture.joins import UNBOUND
-from foretell.frontends.python.source.control_flow import Point
+from foretell.frontends.python.source.control_flow import ControlPoint
 
 
 class Variables:
-    def __init__(self, frame: FrameType, point: Point) -> None:
+    def __init__(self, frame: FrameType, point: ControlPoint) -> None:
         self._frame, self.point, self.names = frame, point, point.assigned
 
     def read(self) -> list[Any]:

@@ -10,7 +10,7 @@ from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import cast
 from foretell.frontends.arrays.functions.axes import rearranged
-from foretell.frontends.arrays.nodes import node, standing_for
+from foretell.frontends.arrays.nodes import node, typed_as
 from foretell.frontends.arrays.terms import FLOAT, INT, Term
 from foretell.frontends.python.stand_ins import Call, arrays_in, record_of
 from foretell.frontends.python.trace import Trace
@@ -44,7 +44,7 @@ def drawn(trace: Trace, call: Call) -> Array | None:
         "rand", rows, cols, 0.0, 1.0, 1.0, "normal" if "n" in name[-6:] else "uniform", 1, 1.0
     )
     term = rearranged(
-        Term(standing_for(elements, 2, FLOAT), (rows, cols)), [term_of(int(x)) for x in shape]
+        Term(typed_as(elements, 2, FLOAT), (rows, cols)), [term_of(int(x)) for x in shape]
     )
     dtype = kwargs.get("dtype", INT if "int" in name else FLOAT)
     dtype = dtype if record_of(dtype) is None else record_of(dtype).value

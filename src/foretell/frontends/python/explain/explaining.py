@@ -18,12 +18,12 @@ from foretell.frontends.arrays.missing_values import no_value
 from foretell.frontends.arrays.nodes import CARRIED, Node, opened
 from foretell.frontends.arrays.outline import Outline
 from foretell.frontends.arrays.positions import current_position, here
-from foretell.frontends.arrays.typed import delivered
+from foretell.frontends.arrays.typed import result_node
 from foretell.frontends.exchange import to_value
 from foretell.frontends.python.capture.lists import growing_list_in
 from foretell.frontends.python.explain.part_gains import gains_of
-from foretell.frontends.python.explain.past_python import ENDS, Attempts, Explainer
-from foretell.frontends.python.explain.watching import Findings, Reason, Watcher
+from foretell.frontends.python.explain.past_python import ENDS, Attempts, PastPythonTracer
+from foretell.frontends.python.explain.watching import ExplainTracer, Findings, Reason
 from foretell.frontends.python.gain import FEW_CALLS, NoGain
 from foretell.frontends.python.hints import Retrace
 from foretell.frontends.python.plans import Candidate
@@ -74,7 +74,7 @@ def explain(request: Request) -> Plan:
         x for x in findings.refusals if not findings.hints.may_try(x, captured=False)
     }
     while True:
-        trace = Explainer(attempts)
+        trace = PastPythonTracer(attempts)
         try:
             return _in_parts(request, trace, whole, findings.steps)
         except Retrace:
@@ -86,7 +86,7 @@ def explain(request: Request) -> Plan:
 def _as_one_plan(request: Request, findings: Findings) -> Plan | Reason:
     """The report if a call would run as one plan, or else the reason why not."""
     while True:
-        trace = Watcher(findings)
+        trace = ExplainTracer(findings)
         try:
             try:
                 result = trace.run(request.function, request.args, request.kwargs)
@@ -95,7 +95,7 @@ def _as_one_plan(request: Request, findings: Findings) -> Plan | Reason:
                 candidate = Candidate(trace, result, request.settings)
                 call = _chosen(request, candidate)
             except (Retrace, Refusal, Exception) as error:
-                if trace.tries_otherwise(error):
+                if trace.should_retrace(error):
                     continue
                 return Reason(trace.position_of(error), str(error) * isinstance(error, Refusal))
             return _whole(request, trace, candidate, result, call)
@@ -114,7 +114,7 @@ def _chosen(request: Request, candidate: Candidate) -> JitCall:
 
 
 def _whole(
-    request: Request, trace: Watcher, candidate: Candidate, result: Any, call: JitCall
+    request: Request, trace: ExplainTracer, candidate: Candidate, result: Any, call: JitCall
 ) -> Plan:
     outline, graph = Outline(trace.findings.start, trace.names), candidate.graph
     steps = trace.findings.steps + trace.steps
@@ -127,7 +127,7 @@ def _whole(
     return _reported(request, trace, graph, outline, call, lends=lends)
 
 
-def _in_parts(request: Request, trace: Explainer, refusal: Reason, steps: int) -> Plan:
+def _in_parts(request: Request, trace: PastPythonTracer, refusal: Reason, steps: int) -> Plan:
     python, start = _python_function(request.function), trace.findings.start
     with opened(trace.scope):
         graph = Graph(_roots(request, trace))
@@ -172,7 +172,7 @@ def _require_work(request: Request, work: Sequence[object]) -> None:
         raise here(UsageError(f"there is nothing to explain, as {request.name} returns no array"))
 
 
-def _followed_loops(trace: Watcher, outline: Outline) -> list[UncapturedLoop]:
+def _followed_loops(trace: ExplainTracer, outline: Outline) -> list[UncapturedLoop]:
     of = outline.spans.of
     return [
         UncapturedLoop(
@@ -192,7 +192,13 @@ def _of_a_loop(reason: str) -> str:
 
 
 def _reported(
-    request: Request, trace: Watcher, graph: Graph, outline: Outline, call: JitCall, *, lends: bool
+    request: Request,
+    trace: ExplainTracer,
+    graph: Graph,
+    outline: Outline,
+    call: JitCall,
+    *,
+    lends: bool,
 ) -> Plan:
     """Builds the report. With `lends`, the changed arguments are updated in place."""
     is_run = evaluation.is_run(request.level, request.options)
@@ -219,7 +225,7 @@ def _reported(
     )
 
 
-def _roots(request: Request, trace: Explainer) -> list[Node]:
+def _roots(request: Request, trace: PastPythonTracer) -> list[Node]:
     try:
         result = trace.run(request.function, request.args, request.kwargs)
     except Refusal:
@@ -261,7 +267,7 @@ def _result_node(array: TracedArray) -> Node:
     made_at = array.lazy._term.node.called_at
     term = array.lazy._foretell_term  # a view is derived again here, if its owner has changed
     term.node.called_at = term.node.called_at and (made_at or term.node.called_at)
-    return term.node if array.owner.value is not None else delivered(term)
+    return term.node if array.owner.value is not None else result_node(term)
 
 
 def _stored(array: Any) -> Any:

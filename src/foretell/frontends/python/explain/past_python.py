@@ -22,7 +22,7 @@ from foretell.frontends.arrays.terms import BOOL, INT, Term
 from foretell.frontends.python.capture.counting import Counted, as_counted
 from foretell.frontends.python.explain import escapes
 from foretell.frontends.python.explain.draws import drawn
-from foretell.frontends.python.explain.watching import Findings, Reason, Watcher
+from foretell.frontends.python.explain.watching import ExplainTracer, Findings, Reason
 from foretell.frontends.python.hints import Retrace
 from foretell.frontends.python.numbers import as_python
 from foretell.frontends.python.source.bytecode import HANDLES
@@ -51,7 +51,7 @@ class Attempts(Findings):
     """The loops over a long iterator, of which only the first item is taken."""
 
 
-class Explainer(Watcher):
+class PastPythonTracer(ExplainTracer):
     is_explaining = True
 
     def __init__(self, attempts: Attempts) -> None:

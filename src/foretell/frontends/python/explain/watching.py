@@ -58,7 +58,7 @@ class Findings:
     steps: int = 0
 
 
-class Watcher(Tracer):
+class ExplainTracer(Tracer):
     def __init__(self, findings: Findings) -> None:
         super().__init__(None, findings.hints, is_whole_function=True)
         self.findings = findings
@@ -133,9 +133,9 @@ class Watcher(Tracer):
                     next((x.called_at for x in made.inputs[:1]), None) or self.findings.start
                 )
 
-    def tries_otherwise(self, failure: BaseException) -> bool:
+    def should_retrace(self, failure: BaseException) -> bool:
         before = dict(self.hints.captured), self.hints.captures_any
-        may_try = super().tries_otherwise(failure)
+        may_try = super().should_retrace(failure)
         changed = [x for x, how in self.hints.captured.items() if how != before[0].get(x)]
         for key in changed + [None] * (before[1] != self.hints.captures_any):
             self.findings.refusals.setdefault(key, Reason(self.position_of(failure), str(failure)))

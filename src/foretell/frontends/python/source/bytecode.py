@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 HANDLES = "it handles exceptions"
 _HARMLESS_SPECIAL_NAMES = ("__init__", "__call__", "__name__")
-_WAYS_OUT = ("tofile", "dump", "gi_frame", "cr_frame", "ag_frame")
+_BYPASSING = ("tofile", "dump", "gi_frame", "cr_frame", "ag_frame")
 """Attributes of NumPy's scalars and of generators, which have no stand-ins in a trace."""
 _STATEMENTS = {
     "STORE_GLOBAL": "it assigns a global variable",
@@ -29,7 +29,7 @@ class Obstacle(NamedTuple):
     reason: str
 
 
-class Reading(NamedTuple):
+class CodeFacts(NamedTuple):
     global_names: tuple[str, ...]
     compares_identity: bool
     obstacles: tuple[Obstacle, ...]
@@ -43,12 +43,12 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
             yield from nested_code(constant)
 
 
-def read_code(code: CodeType) -> Reading:
+def read_code(code: CodeType) -> CodeFacts:
     return _read(code, code.co_filename)  # code objects compare equal across files
 
 
 @lru_cache(1024)
-def _read(outermost: CodeType, _: str) -> Reading:
+def _read(outermost: CodeType, _: str) -> CodeFacts:
     listings = [(code, [*dis.get_instructions(code)]) for code in nested_code(outermost)]
     everything = [x for _, listing in listings for x in listing]
     names = dict.fromkeys(x.argval for x in everything if x.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
@@ -69,7 +69,7 @@ def _read(outermost: CodeType, _: str) -> Reading:
         if counts["PUSH_EXC_INFO"] > counts["WITH_EXCEPT_START"]:  # a handler not from `with`
             handler = next(b for a, b in pairwise(listing) if a.opname == "PUSH_EXC_INFO")
             obstacles.append(Obstacle(code, handler.offset, HANDLES))
-    return Reading(tuple(names), compares_identity, tuple(obstacles))
+    return CodeFacts(tuple(names), compares_identity, tuple(obstacles))
 
 
 def _obstacle(step: dis.Instruction, outermost: CodeType, compares_identity: bool) -> str | None:
@@ -78,11 +78,11 @@ def _obstacle(step: dis.Instruction, outermost: CodeType, compares_identity: boo
         return "it assigns a variable of an enclosing function"
     if step.opname.endswith(("_ATTR", "_METHOD")):
         is_class_of_dtype = name == "type" and compares_identity  # a real class, no stand-in
-        if is_class_of_dtype or is_way_out(name):
+        if is_class_of_dtype or bypasses_stand_ins(name):
             return f"it uses .{name}"
     return _STATEMENTS.get(step.opname)
 
 
-def is_way_out(attribute: str) -> bool:
+def bypasses_stand_ins(attribute: str) -> bool:
     is_special = attribute.startswith("__") and attribute not in _HARMLESS_SPECIAL_NAMES
-    return is_special or attribute in _WAYS_OUT
+    return is_special or attribute in _BYPASSING

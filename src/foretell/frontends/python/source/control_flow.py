@@ -33,7 +33,7 @@ _NOT_REWRITTEN = (ast.Try, ast.TryStar, ast.Match, ast.Yield, ast.YieldFrom, ast
 _JUMPS = (ast.Break, ast.Continue, ast.Return)
 
 
-class Point(NamedTuple):
+class ControlPoint(NamedTuple):
     """A loop or a branch in the source."""
 
     assigned: tuple[str, ...]
@@ -50,7 +50,7 @@ class Point(NamedTuple):
 
 class Rewritten(NamedTuple):
     code: CodeType
-    points: Sequence[Point]
+    points: Sequence[ControlPoint]
 
 
 _rewritten: WeakKeyDictionary[CodeType, dict[object, Rewritten | None]] = WeakKeyDictionary()
@@ -78,7 +78,7 @@ def _rewrite(code: CodeType, namespace: dict[str, object], without_try: bool) ->
         return None
     if (function := syntax.definition_of(code, namespace)) is None:
         return None
-    points: list[Point] = []
+    points: list[ControlPoint] = []
     try:
         function = _WithoutTry().visit(function) if without_try else function
         changed = _Function(function, points).rewritten()
@@ -88,7 +88,7 @@ def _rewrite(code: CodeType, namespace: dict[str, object], without_try: bool) ->
 
 
 class _Function:
-    def __init__(self, function: ast.FunctionDef, points: list[Point]) -> None:
+    def __init__(self, function: ast.FunctionDef, points: list[ControlPoint]) -> None:
         self._function, self._points = function, points
         nodes = [*own_nodes(*function.body)]
         self._is_followed = not any(isinstance(x, _NOT_REWRITTEN) for x in nodes)
@@ -167,7 +167,9 @@ class _Function:
     def _live_after(self, statement: ast.stmt) -> Names:
         return self._liveness.after[statement].union(*self._liveness.jumps[statement])
 
-    def _point(self, parts: Sequence[ast.AST], live: Names, **others: Any) -> tuple[str, Point]:
+    def _point(
+        self, parts: Sequence[ast.AST], live: Names, **others: Any
+    ) -> tuple[str, ControlPoint]:
         """A new point and its number as text. Call this before the parts are rewritten."""
         names, nodes = assigned(*parts), [*own_nodes(*parts)]
         lists = [x for loop, x in self._growing.items() if loop in nodes]
@@ -176,7 +178,7 @@ class _Function:
         if any(isinstance(x, _JUMPS) for x in nodes):
             names += FLAGS
             names += [RESULT] * (self._has_result and ast.Return in map(type, nodes))
-        point = Point(tuple(names), live.union(FLAGS, [RESULT]), reads(*parts), **others)
+        point = ControlPoint(tuple(names), live.union(FLAGS, [RESULT]), reads(*parts), **others)
         self._points.append(point)
         return str(len(self._points) - 1), point
 
@@ -245,7 +247,11 @@ class _Function:
 
 
 def _branch(
-    number: str, point: Point, test: ast.expr, then: list[ast.stmt], otherwise: list[ast.stmt]
+    number: str,
+    point: ControlPoint,
+    test: ast.expr,
+    then: list[ast.stmt],
+    otherwise: list[ast.stmt],
 ) -> list[ast.stmt]:
     name = f"{HOOKS}_{number}"
     reloading = [f" {line}" for line in _reloading(name, point.assigned)]

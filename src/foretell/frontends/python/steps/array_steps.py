@@ -12,7 +12,7 @@ from foretell.errors import NoValueError, UnknownFunctionError, UnsupportedError
 from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.functions.axes import only_if
-from foretell.frontends.arrays.implementations import viewing_of
+from foretell.frontends.arrays.implementations import view_rule_of
 from foretell.frontends.arrays.layouts import axis_order, has_order, packed
 from foretell.frontends.arrays.methods import SPARSE_UFUNC_METHODS
 from foretell.frontends.arrays.nodes import current_scope, next_serial
@@ -181,7 +181,7 @@ def _python_form(call: Call) -> Callable[..., Term] | None:
 
 
 def _python_step(trace: Trace, call: Call, form: Callable[..., Term]) -> Any:
-    paths, since = [joins.seen(trace, x) for x in call.args], next_serial()
+    paths, since = [joins.path_of(trace, x) for x in call.args], next_serial()
     given = [x.term for path in paths for x in joins.leaves_of(path) if x.term]
     if any(x.weak and x.dtype.kind == "i" and x.bounds[1] > np.iinfo(x.dtype).max for x in given):
         return trace.give_up("an integer is beyond 64 bits", call.args, takes_time=False)
@@ -224,7 +224,7 @@ def _check_change(trace: Trace, array: TracedArray, operands: list[TracedArray])
     trace.overwritten.add(id(memory))
     if array.depth > _DEEPEST_CHANGED_VIEW:
         trace.stop("it changes a view at the end of a long chain of views")
-    if not trace.kept.isdisjoint([id(memory), *(memory._kin or ())]):
+    if not trace.kept.isdisjoint([id(memory), *(memory._possible_aliases or ())]):
         trace.stop(CHANGES_AN_ITEM)
     if not (array.kind is owner.kind is np.ndarray) or any(
         is_sparse_class(x.kind) for x in operands
@@ -322,7 +322,9 @@ def _base(view: Array, operands: list[TracedArray]) -> TracedArray | None:
     """The operand with which a result shares, or may share, memory."""
     for operand in operands:
         owner = operand.lazy._memory
-        if view._owner is owner or (view._kin is not None and view._kin is owner._kin):
+        if view._owner is owner or (
+            view._possible_aliases is not None and view._possible_aliases is owner._possible_aliases
+        ):
             return operand
     return None
 
@@ -346,7 +348,7 @@ def _classify(
             results[0].kind = results[0].base.kind
         return
     has_scalars = not all(x.lazy.ndim for x in results)
-    if is_plain and has_known_order and not has_scalars and viewing_of(call.function):
+    if is_plain and has_known_order and not has_scalars and view_rule_of(call.function):
         return
     try:
         with ignoring_warnings():
@@ -461,18 +463,18 @@ def subscript(trace: Trace, array: TracedArray, target: StandIn, key: Any) -> An
         return record_step(trace, Call(operator.getitem, (target, key), {}))
     trace.count_step()
     part = array.value[mapped(classes.sample, key)]
-    variable = trace.guards.compute(f"{array.variable}[{spelled(trace, key)}]")
+    variable = trace.guards.compute(f"{array.variable}[{source_of(trace, key)}]")
     is_element = isinstance(part, np.number)
     admitted = trace.number(part, variable) if is_element else trace.admit(part, variable)
     trace.cut.update([array, *arrays_in(admitted)])
     return admitted
 
 
-def spelled(trace: Trace, value: Any) -> str:
+def source_of(trace: Trace, value: Any) -> str:
     """An index or a number, as source for the generated code."""
     if type(value) is tuple:
-        return f"({''.join(f'{spelled(trace, x)}, ' for x in value)})"
+        return f"({''.join(f'{source_of(trace, x)}, ' for x in value)})"
     if type(value) is slice:
-        return f"slice{spelled(trace, (value.start, value.stop, value.step))}"
+        return f"slice{source_of(trace, (value.start, value.stop, value.step))}"
     record = record_of(value)
     return trace.guards.constant(value) if record is None else str(record.variable)

@@ -22,7 +22,7 @@ from foretell.frontends.arrays.terms import INT, Term
 from foretell.frontends.python import numbers
 from foretell.frontends.python.capture import mixed_classes
 from foretell.frontends.python.capture.lists import GrowingList
-from foretell.frontends.python.source.bytecode import is_way_out
+from foretell.frontends.python.source.bytecode import bypasses_stand_ins
 from foretell.frontends.python.stand_ins import (
     Call,
     StandIn,
@@ -87,7 +87,9 @@ def _of_array(trace: Trace, target: StandIn, array: TracedArray, name: str) -> A
     member = getattr(Array, name, None)
     if isinstance(member, property) and name not in _DESCRIPTIONS:
         return record_step(trace, Call(Property(name), (target,), {}))
-    if (callable(member) and not is_way_out(name)) or (is_sparse and name in SPARSE_UFUNC_METHODS):
+    if (callable(member) and not bypasses_stand_ins(name)) or (
+        is_sparse and name in SPARSE_UFUNC_METHODS
+    ):
         return lambda *args, **kwargs: record_step(
             trace, Call(Method(name), (target, *args), kwargs)
         )

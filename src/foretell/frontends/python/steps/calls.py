@@ -22,7 +22,7 @@ from foretell.frontends.python import numbers
 from foretell.frontends.python.capture import branches, mixed_classes
 from foretell.frontends.python.capture.hooks import Hooks
 from foretell.frontends.python.capture.lists import growing_list_in
-from foretell.frontends.python.source.bytecode import is_way_out, read_code
+from foretell.frontends.python.source.bytecode import bypasses_stand_ins, read_code
 from foretell.frontends.python.source.control_flow import HOOKS, rewritten
 from foretell.frontends.python.stand_ins import (
     Call,
@@ -153,16 +153,16 @@ def is_quick(function: Any) -> bool:
 
 def _with_stand_ins(trace: Trace, function: FunctionType, variable: str) -> Callable[..., Any]:
     """A copy of the function, with stand-ins for everything that it can name."""
-    guards, code, reading = trace.guards, function.__code__, read_code(function.__code__)
+    guards, code, facts = trace.guards, function.__code__, read_code(function.__code__)
     guards.miss_if(f"{variable}.__code__ is not {guards.constant(code)}")
-    for obstacle in reading.obstacles:
+    for obstacle in facts.obstacles:
         trace.refuse(obstacle.reason, obstacle[:2])
-    trace.compares_identity |= reading.compares_identity
+    trace.compares_identity |= facts.compares_identity
     names: dict[str, Any] = {
         "__name__": function.__globals__.get("__name__"),
         "__builtins__": {"__import__": partial(_imported, trace)},
     }
-    for name in reading.global_names:
+    for name in facts.global_names:
         scope = guards.attribute(variable, "__globals__")
         if name in function.__globals__:
             value, source = function.__globals__[name], f"{scope}[{name!r}]"
@@ -312,7 +312,7 @@ def _attribute_by_name(trace: Trace, call: Call) -> Any:
     record = record_of(value)
     if call.function is hasattr and type(record) in (TracedArray, TracedNumber):
         return hasattr(classes.sample(value), name)
-    if is_way_out(name) or type(record) is Unknown:
+    if bypasses_stand_ins(name) or type(record) is Unknown:
         return trace.give_up(f"it uses .{name}")
     return call.function(*call.args)
 

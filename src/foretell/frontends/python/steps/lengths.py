@@ -12,7 +12,7 @@ import numpy as np
 
 from foretell.frontends.arrays.index_keys import axes_used, constant_slice, parse_key
 from foretell.frontends.arrays.nodes import NUMBER, Node
-from foretell.frontends.arrays.terms import BOOL, Line
+from foretell.frontends.arrays.terms import BOOL, Affine
 from foretell.frontends.python.stand_ins import WITHOUT_ASSIGNMENT, Call, TracedArray, record_of
 from foretell.ir.hops import LITERAL
 
@@ -117,9 +117,9 @@ def _sliced(part: slice, side: Hashable) -> Hashable:
     if part.step or not (
         type(side) is int and is_from_the_front and (stop is None or stop.bounds[1] <= side)
     ):
-        return side, *[x and x.as_line for x in (start, stop, part.step)]
-    first = start.as_line if start else Line(None, 0, 0)
-    last = stop.as_line if stop else Line(None, 0, side)
+        return side, *[x and x.as_affine for x in (start, stop, part.step)]
+    first = start.as_affine if start else Affine(None, 0, 0)
+    last = stop.as_affine if stop else Affine(None, 0, side)
     slopes = Counter({last.variable: last.slope})
     slopes.subtract({first.variable: first.slope})
     varying, offset = frozenset(x for x in slopes.items() if all(x)), last.offset - first.offset

@@ -25,7 +25,7 @@ from foretell.frontends.python.stand_ins import (
     records_in,
 )
 from foretell.frontends.python.steps import shorthands
-from foretell.frontends.python.steps.array_steps import described, record_step, spelled, subscript
+from foretell.frontends.python.steps.array_steps import described, record_step, source_of, subscript
 from foretell.frontends.python.trace import NEEDS_A_VALUE, Trace, is_number
 
 _TO_TEXT = (str, repr, format)
@@ -90,7 +90,7 @@ def on_numbers(
     if not all(record or is_number(x) or type(x) is bool for x, record in pairs):
         return function(*[trace.pinned(record) if record else x for x, record in pairs])
     result = function(*[record.value if record else x for x, record in pairs])
-    arguments = spelled(trace, tuple(operands))
+    arguments = source_of(trace, tuple(operands))
     variable = trace.guards.compute(f"{trace.guards.constant(function)}{arguments}")
     if is_number(result) and not as_it_is:
         return trace.number(result, variable)

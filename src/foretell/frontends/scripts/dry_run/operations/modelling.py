@@ -111,7 +111,10 @@ class Modeller:
             assert outline is not None
             if id(value) in positions:
                 return Same(positions[id(value)])
-            sharing = [value._owner, *(value._kin.values() if value._kin else ())]
+            sharing = [
+                value._owner,
+                *(value._possible_aliases.values() if value._possible_aliases else ()),
+            ]
             if owner := next((x for x in map(id, sharing) if x in positions), None):
                 return View(outline, positions[owner])
             new = outline._replace(strides=outline.strides or PACKED)
