@@ -14,7 +14,7 @@ from foretell.execution.executable import Executable
 from foretell.frontends.body_builder import BodyBuilder, must_end_block
 from foretell.ir.hops import LITERAL, Hop, literal
 from foretell.ir.program import Function, Program
-from foretell.ir.spans import Origin, Source, Span
+from foretell.ir.spans import Origin, Span, span_of_text
 from foretell.lineage.items import Items, opcode_of
 from foretell.lineage.patches import ARRAY, READ, Node
 from foretell.lineage.printing import place_of
@@ -125,7 +125,7 @@ def span_of(node: Node) -> Span:
 
 @lru_cache(1024)
 def _span(text: str) -> Span:
-    return Span(Source("trace", text), 0, len(text), 0)
+    return span_of_text("trace", text)
 
 
 def _name(number: int) -> str:

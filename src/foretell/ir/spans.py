@@ -80,6 +80,11 @@ class Span(NamedTuple):
         return Location(self.source.name, line, column, text, underline, in_library, calls)
 
 
+def span_of_text(name: str, text: str) -> Span:
+    """A span over a whole text that is in no file, for messages to quote."""
+    return Span(Source(name, text), 0, len(text), 0)
+
+
 class Origin(NamedTuple):
     """Where an operation and its operands were written, so that errors use the user's names."""
 

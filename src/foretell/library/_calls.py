@@ -21,12 +21,12 @@ from foretell.frontends.dml.syntax import (
     if_exists,
 )
 from foretell.frontends.dml.translate import Translator
-from foretell.ir.spans import Source, Span
+from foretell.ir.spans import Span, span_of_text
 from foretell.settings import Settings
 
 
 def span_showing(text: str) -> Span:
-    return Span(Source("<call>", text), 0, len(text), 0)
+    return span_of_text("<call>", text)
 
 
 def _empty_script(settings: Settings) -> Translator:

@@ -127,6 +127,12 @@ def imaginary_part(term: Term) -> Term:
     return _following(call(IMAGINARY, term), [term])
 
 
+def squared_magnitude(term: Term) -> Term:
+    if term.dtype.kind != "c":
+        return apply(np.square, term)
+    return apply(np.add, *[apply(np.square, x) for x in (real_part(term), imaginary_part(term))])
+
+
 def cast(term: Term, dtype: Any) -> Term:
     dtype = require_numeric(dtype)
     if dtype == term.dtype:

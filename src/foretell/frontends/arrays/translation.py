@@ -122,9 +122,12 @@ class _Translator:
         for target, hop in zip(targets, hops, strict=True):
             self._store(target, hop, self._builder.statement_span or span)
 
+    def _in_main_file(self, span: Span) -> Span:
+        """A block's span must lie in one file, though a trace may run through several."""
+        return span if span.source is self.span.source else self.span
+
     def _store(self, variable: str, hop: Hop, span: Span) -> None:
-        # A block's span lies in one file, and a trace may run through several.
-        self._builder.statement_span = span if span.source is self.span.source else self.span
+        self._builder.statement_span = self._in_main_file(span)
         self._builder.assign(variable, hop)
 
     def _hop(self, node: Node, span: Span) -> Hop:
@@ -148,7 +151,7 @@ class _Translator:
         if node.op == OUTCOME:
             self._variables[node] = self._outcomes[inputs[0]][node.payload]
             return
-        self._builder.statement_span = span if span.source is self.span.source else self.span
+        self._builder.statement_span = self._in_main_file(span)
         operands = tuple([x.called_at and self._spans.of(x.called_at) for x in inputs])
         origin = Origin(span, operands, name=self._name(node))
         hop = self._builder.operation(node.op, tuple([self._hop(x, span) for x in inputs]), origin)
@@ -172,7 +175,7 @@ class _Translator:
         heads = control.carried[-len(results) :] or control.regions[0].results
         pairs = zip(heads, results, strict=False)
         state = self._outcomes[node] = [self._variable("state", *pair) for pair in pairs]
-        outer, self.span = self.span, span if span.source is self.span.source else self.span
+        outer, self.span = self.span, self._in_main_file(span)
         if control.keyword == "if":
             condition = self._condition(inputs[0], span)
             then, otherwise = (self.body(*x, state) for x in control.regions)
@@ -255,6 +258,6 @@ class _ReportTranslator(_Translator):
 
     def _leave_to_python(self, span: Span) -> None:
         self._builder.end_block()
-        self._builder.statement_span = span if span.source is self.span.source else self.span
+        self._builder.statement_span = self._in_main_file(span)
         self._builder.operation(PYTHON_STEP.name, (), Origin(span))
         self._builder.end_block()

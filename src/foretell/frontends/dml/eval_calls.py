@@ -19,7 +19,7 @@ from foretell.frontends.dml.syntax import (
     assign,
     if_exists,
 )
-from foretell.ir.spans import Source, Span
+from foretell.ir.spans import Span, span_of_text
 
 OUTPUT = "_output"
 _SOURCE_NAME = "eval"
@@ -31,7 +31,7 @@ def input_names(count: int) -> tuple[str, ...]:
 
 
 def span_showing(text: str) -> Span:
-    return Span(Source(_SOURCE_NAME, text), 0, len(text), 0)
+    return span_of_text(_SOURCE_NAME, text)
 
 
 def scope_of(modules: Modules, caller: Module, name: str) -> Module:

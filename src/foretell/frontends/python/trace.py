@@ -40,8 +40,11 @@ _MOST_ENTRIES = 1024
 MOST_STEPS = 1500
 """A longer trace takes longer to plan than it is likely to save."""
 TOO_LONG = f"it has over {MOST_STEPS:,} steps, once the loops that cannot be compiled are unrolled"
+ITERATIONS_IN_A_STEP = 16
+"""This many unrolled iterations count as one step of a trace."""
 CHANGES_AN_ITEM = "it changes an array that a list holds"
 NEEDS_A_VALUE = "Python needs the value of an array"
+NOT_KNOWN = "it depends on a result that is not known beforehand"
 _SINGLETONS = (NoneType, bool, EllipsisType, np.bool_)
 _BY_VALUE = (str, bytes, range, complex, np.complex64, np.complex128)
 IMMUTABLE = (*_SINGLETONS, *_BY_VALUE, int, float, np.number, np.dtype, np.finfo, np.iinfo)
@@ -229,7 +232,7 @@ class Trace:
 
     def undecided(self) -> Term:
         """The truth value of a step's unknown result, which only `explain` meets."""
-        self.stop("it depends on a result that is not known beforehand")
+        self.stop(NOT_KNOWN)
 
     def items_of(self, loop: Hashable, source: Any) -> Any:
         """What a `for` loop is to iterate over."""

@@ -17,6 +17,7 @@ from foretell.frontends.arrays.functions.elementwise import clip
 from foretell.frontends.arrays.functions.filling import broadcast_to
 from foretell.frontends.arrays.functions.joining import concatenate
 from foretell.frontends.arrays.functions.padding import pad
+from foretell.frontends.arrays.functions.products import conjugated
 from foretell.frontends.arrays.functions.reductions import total
 from foretell.frontends.arrays.functions.searching import searchsorted
 from foretell.frontends.arrays.functions.shapes import atleast_1d, flip, moveaxis
@@ -201,8 +202,7 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Term:
 
 @implements(np.correlate)
 def correlate(a: Any, v: Any, mode: str = "valid") -> Term:
-    x, y = array_of(a), flip(array_of(v))
-    y = apply(np.conjugate, y) if y.dtype.kind == "c" else y
+    x, y = array_of(a), conjugated(flip(array_of(v)))
     return _filtered(x, y, mode, rounds_up=_length_or_most(y) > _length_or_most(x))
 
 

@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from foretell.frontends.arrays.conversion import term_of
-from foretell.frontends.arrays.elementwise import apply, cast, imaginary_part, real_part
+from foretell.frontends.arrays.elementwise import (
+    apply,
+    cast,
+    squared_magnitude,
+)
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import floating, shape_error
 from foretell.frontends.arrays.functions.linalg import svdvals
@@ -18,17 +21,11 @@ from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.terms import Term
 
 
-def _squared_sizes(term: Term) -> Term:
-    if term.dtype.kind != "c":
-        return apply(np.square, term)
-    return apply(np.add, *[apply(np.square, x) for x in (real_part(term), imaginary_part(term))])
-
-
 def _of_elements(term: Term, order: Any, chosen: tuple[int, ...]) -> Term:
     if isinstance(order, str):
         raise shape_error(f"invalid norm order {order!r} for vectors")
     if order in (None, 2):
-        return apply(np.sqrt, total(_squared_sizes(term), chosen))
+        return apply(np.sqrt, total(squared_magnitude(term), chosen))
     if order == 0:
         return cast(count_nonzero(term, chosen), np.finfo(term.dtype).dtype)
     sizes = apply(np.absolute, term)
@@ -56,8 +53,7 @@ def _of_matrices(term: Term, order: Any, rows: int, cols: int) -> Term:
 
 
 def _with_axes(result: Term, term: Term, chosen: Sequence[int]) -> Term:
-    sides = [term_of(1) if at in chosen else x for at, x in enumerate(axes.lengths(term))]
-    return axes.rearranged(result, sides)
+    return axes.rearranged(result, axes.lengths_left(term, chosen, True))
 
 
 @implements(np.linalg.norm)

@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 
 from foretell.frontends.arrays.conversion import operand_terms, term_of
-from foretell.frontends.arrays.elementwise import apply, cast, imaginary_part, real_part, where
+from foretell.frontends.arrays.elementwise import (
+    apply,
+    cast,
+    real_part,
+    squared_magnitude,
+    where,
+)
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import (
     along,
@@ -22,7 +28,7 @@ from foretell.frontends.arrays.functions.axes import (
 from foretell.frontends.arrays.functions.diagonals import diagonal
 from foretell.frontends.arrays.functions.elementwise import by_parts, clip
 from foretell.frontends.arrays.functions.joining import concatenate
-from foretell.frontends.arrays.functions.products import matmul
+from foretell.frontends.arrays.functions.products import conjugated, matmul
 from foretell.frontends.arrays.functions.reductions import (
     all_true,
     count_where,
@@ -42,12 +48,6 @@ from foretell.frontends.arrays.terms import BOOL, FLOAT, Term, differ, unsupport
 
 def _freedom(count: Term, ddof: Any) -> Term:
     return apply(np.maximum, apply(np.subtract, cast(count, FLOAT), ddof), 0.0)
-
-
-def _squared_sizes(term: Term) -> Term:
-    if term.dtype.kind != "c":
-        return apply(np.square, term)
-    return apply(np.add, *[apply(np.square, part(term)) for part in (real_part, imaginary_part)])
 
 
 def _summed_in(term: Term, dtype: Any) -> np.dtype[Any]:
@@ -77,7 +77,7 @@ def var(
     if mean is None:
         sums = total(term, chosen, wanted, keepdims=True, where=where)
         mean = share_of(sums, count_where(where, term, chosen, True))
-    squares = _squared_sizes(apply(np.subtract, term, mean))
+    squares = squared_magnitude(apply(np.subtract, term, mean))
     dtype = wanted if term.dtype.kind in "biu" else dtype
     sums = total(squares, chosen, dtype, keepdims=keepdims, where=where)
     return share_of(sums, _freedom(count, ddof))
@@ -169,7 +169,7 @@ def nanvar(
         return var(term, axis, ddof=ddof, keepdims=keepdims)
     counted = _is_number(term)
     deviations = where(counted, apply(np.subtract, term, nanmean(term, axis, keepdims=True)), 0)
-    squares = total(_squared_sizes(deviations), axis, keepdims=keepdims)
+    squares = total(squared_magnitude(deviations), axis, keepdims=keepdims)
     freedom = _freedom(total(counted, axis, keepdims=keepdims), ddof)
     return where(freedom, share_of(squares, freedom), math.nan)
 
@@ -213,8 +213,7 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
         samples = concatenate([samples, others], 1)
     centred = apply(np.subtract, samples, mean(samples, 0))
     freedom = _freedom(axes.length(samples, 0), int(not bias) if ddof is None else ddof)
-    mirrored = apply(np.conjugate, centred) if centred.dtype.kind == "c" else centred
-    result = apply(np.divide, matmul(transpose(centred), mirrored), freedom)
+    result = apply(np.divide, matmul(transpose(centred), conjugated(centred)), freedom)
     return squeeze(result) if result.shape == (1, 1) else result
 
 

@@ -32,11 +32,10 @@ from foretell.frontends.python.capture.regions import Region
 from foretell.frontends.python.capture.variables import Variables
 from foretell.frontends.python.hints import Retrace
 from foretell.frontends.python.source.control_flow import STOPS
-from foretell.frontends.python.trace import NEEDS_A_VALUE, OpenLoop, Trace
+from foretell.frontends.python.trace import ITERATIONS_IN_A_STEP, NEEDS_A_VALUE, OpenLoop, Trace
 from foretell.ir.hops import LITERAL
 
 _GUESSED_ITERATIONS = 100
-_ITERATIONS_IN_A_STEP = 16
 _MOST_ITERATIONS_ON_A_LIST = 32
 """A short loop on a list is unrolled, so that any code can use the list."""
 _MOST_ITERATIONS_ON_CONSTANTS = 4096
@@ -120,7 +119,7 @@ class ForLoop(Loop):
         self._begin(len(known) if known else math.inf, by_default=not (is_short and is_on_lists))
         if self._is_captured:
             return self._captured(self._counted)
-        self._trace.count_step(len(known or ()) // _ITERATIONS_IN_A_STEP)
+        self._trace.count_step(len(known or ()) // ITERATIONS_IN_A_STEP)
         return self._in_python(self._counted)
 
     def _captured(self, counted: Counted) -> Iterator[Any]:
@@ -227,7 +226,7 @@ class WhileLoop(Loop):
 
     def _counted_iterations(self) -> Iterator[None]:
         for iteration in count(1):
-            self._trace.count_step(iteration % _ITERATIONS_IN_A_STEP == 0)
+            self._trace.count_step(iteration % ITERATIONS_IN_A_STEP == 0)
             yield None
 
     def holds(self, test: Any) -> bool:

@@ -28,7 +28,14 @@ from foretell.frontends.python.numbers import as_python
 from foretell.frontends.python.source.bytecode import HANDLES
 from foretell.frontends.python.stand_ins import Call, TracedObject, arrays_in, record_of
 from foretell.frontends.python.steps.calls import is_quick, name_of
-from foretell.frontends.python.trace import MOST_STEPS, NEEDS_A_VALUE, TOO_LONG, OpenLoop, Refusal
+from foretell.frontends.python.trace import (
+    MOST_STEPS,
+    NEEDS_A_VALUE,
+    NOT_KNOWN,
+    TOO_LONG,
+    OpenLoop,
+    Refusal,
+)
 from foretell.ops.planning.python_steps import PYTHON_STEP
 
 ENDS = ", and the forecast ends here"
@@ -167,7 +174,7 @@ class PastPythonTracer(ExplainTracer):
         return admitted
 
     def undecided(self) -> Term:
-        return Term(self._note("it depends on a result that is not known beforehand", ()), (), BOOL)
+        return Term(self._note(NOT_KNOWN, ()), (), BOOL)
 
     def changed_in_a_region(self, container: Any, parts: list[Any]) -> None:
         if type(container) not in (list, dict):

@@ -12,6 +12,8 @@ from types import CodeType
 from typing import NamedTuple
 
 HANDLES = "it handles exceptions"
+SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+"""The flags of code that may suspend: generators and coroutines."""
 _HARMLESS_SPECIAL_NAMES = ("__init__", "__call__", "__name__")
 _BYPASSING = ("tofile", "dump", "gi_frame", "cr_frame", "ag_frame")
 """Attributes of NumPy's scalars and of generators, which have no stand-ins in a trace."""

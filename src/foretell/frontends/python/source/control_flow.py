@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ast
 import dis
-import inspect
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from types import CodeType
@@ -16,7 +15,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from foretell.frontends.python.source import syntax
-from foretell.frontends.python.source.bytecode import nested_code
+from foretell.frontends.python.source.bytecode import SUSPENDS, nested_code
 from foretell.frontends.python.source.growing_lists import Comprehensions, growing_in
 from foretell.frontends.python.source.liveness import Liveness, Names, assigned, own_nodes, reads
 from foretell.frontends.python.source.syntax import filled, statements
@@ -28,7 +27,6 @@ FLAGS = SKIPS, STOPS, RETURNED = "_foretell_skips", "_foretell_stops", "_foretel
 RESULT = "_foretell_value"
 _ITEM = "_foretell_item"
 _COUNTING = ("range", "enumerate", "zip", "reversed", "ndindex", "product")
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _NOT_REWRITTEN = (ast.Try, ast.TryStar, ast.Match, ast.Yield, ast.YieldFrom, ast.NamedExpr)
 _JUMPS = (ast.Break, ast.Continue, ast.Return)
 
@@ -74,7 +72,7 @@ class _WithoutTry(ast.NodeTransformer):
 
 def _rewrite(code: CodeType, namespace: dict[str, object], without_try: bool) -> Rewritten | None:
     names = (x.opname for inner in nested_code(code) for x in dis.get_instructions(inner))
-    if code.co_flags & _SUSPENDS or not any("JUMP" in x or x == "UNARY_NOT" for x in names):
+    if code.co_flags & SUSPENDS or not any("JUMP" in x or x == "UNARY_NOT" for x in names):
         return None
     if (function := syntax.definition_of(code, namespace)) is None:
         return None

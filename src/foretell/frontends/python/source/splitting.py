@@ -14,14 +14,13 @@ real values throughout.
 from __future__ import annotations
 
 import ast
-import inspect
 from collections.abc import Sequence
 from copy import deepcopy
 from types import CodeType
 from typing import NamedTuple, TypeVar
 
 from foretell.frontends.python.source import syntax
-from foretell.frontends.python.source.bytecode import nested_code
+from foretell.frontends.python.source.bytecode import SUSPENDS, nested_code
 from foretell.frontends.python.source.liveness import SCOPES, Liveness, assigned, own_nodes, reads
 
 HOOKS = ON, READY, RUN, HELPER = tuple(f"_foretell_{x}" for x in ("on", "ready", "run", "helper"))
@@ -30,7 +29,6 @@ _MOST_STATEMENTS = 48
 _LEAST_OPERATIONS = 2
 _SEES_VARIABLES = frozenset(("locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe"))
 _SEES_VARIABLES |= {"query", "breakpoint"}
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.Subscript)
 _NOT_IN_A_PLAN = (ast.Return, ast.Try, ast.TryStar, ast.Delete, ast.Import, ast.ImportFrom)
 _NOT_IN_A_PLAN += (ast.FunctionDef, ast.ClassDef, ast.Match, ast.Global, ast.Nonlocal)  # type: ignore[assignment]
@@ -72,7 +70,7 @@ class Split(NamedTuple):
 
 def split(code: CodeType, namespace: dict[str, object]) -> Split | None:
     names = {name for x in nested_code(code) for name in x.co_names}
-    if code.co_flags & _SUSPENDS or not names.isdisjoint(_SEES_VARIABLES):
+    if code.co_flags & SUSPENDS or not names.isdisjoint(_SEES_VARIABLES):
         return None
     if (function := syntax.definition_of(code, namespace)) is None:
         return None
@@ -155,7 +153,7 @@ class _Splitter:
         all_inputs = [self._inputs(run[at:]) for at in range(len(run))]
         first = len(self.parts)
         self.parts += [None] * len(run)
-        changed = []
+        changed: list[ast.stmt] = []
         for at, statement in enumerate(run):
             number, inputs, inner = first + at, all_inputs[at], len(self.parts)
             values = f"{READY}.pop({number})"
@@ -171,7 +169,7 @@ class _Splitter:
             changed.append(test)
             inside = range(inner, len(self.parts))
             self.parts[number] = Part(copies[at:], inputs, read_later[at:], inside)
-        return [*changed]
+        return changed
 
     def _inputs(self, statements: Sequence[ast.stmt]) -> list[list[str]]:
         """Each statement's new inputs. These include a variable that only some paths assign."""

@@ -414,11 +414,9 @@ def _account(
     trace.array_steps += any(x.lazy.ndim for x in whole)
     if _name(call) in _MAKING_DIAGONALS:
         trace.diagonals.update(x.node for x in terms if x.ndim == 2)
-    if current_scope() not in trace.python_scopes:
+    if current_scope() not in trace.python_scopes or not results:
         return
     has_open_length = any(None in x.lazy._term.shape for x in operands)
-    if not results:
-        return
     name, sparse = _name(call), [x for x in operands if is_sparse_class(x.kind)]
     if name in _SCALINGS and sparse:
         _keep_zeros(trace, call, results)

@@ -43,7 +43,9 @@ from foretell.frontends.python.steps import classes, numpy_calls
 from foretell.frontends.python.steps.array_steps import described, record_step
 from foretell.frontends.python.steps.operators import on_numbers
 from foretell.frontends.python.trace import (
+    ITERATIONS_IN_A_STEP,
     NEEDS_A_VALUE,
+    NOT_KNOWN,
     Trace,
     is_from_a_library,
     is_number,
@@ -60,7 +62,6 @@ _THROUGH_OPERATORS = (
 _OPERATORS = frozenset(
     x for name in operator.__all__ if (x := vars(operator).get(f"__{name.strip('_')}__"))
 )
-_ITERATIONS_IN_A_STEP = 16
 _DEEPEST_RECURSION = 2
 """The limit on recursion through captured loops and branches, where a trace would never end."""
 _MOST_RECURSIVE_CALLS = 64
@@ -242,7 +243,7 @@ def _directly(trace: Trace, call: Call) -> Any:
             return trace.give_up(NEEDS_A_VALUE, args, takes_time=False)
     result = function(*args, **kwargs)
     if function is range:  # a refusal after a long loop would have Python run it twice
-        trace.count_step(len(result) // _ITERATIONS_IN_A_STEP)
+        trace.count_step(len(result) // ITERATIONS_IN_A_STEP)
     return result
 
 
@@ -277,7 +278,7 @@ def _instance(trace: Trace, call: Call) -> Any:
 def _class_of(trace: Trace, value: Any) -> type:
     record = record_of(value)
     if type(record) is Unknown:
-        trace.stop("it depends on a result that is not known beforehand")
+        trace.stop(NOT_KNOWN)
     if type(record) is TracedArray:
         if len(mixed_classes.classes_of(record)) > 1:
             trace.stop(mixed_classes.DEPENDS_ON_THE_PATH)

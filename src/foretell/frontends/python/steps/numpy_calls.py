@@ -33,7 +33,7 @@ from foretell.frontends.python.stand_ins import (
 from foretell.frontends.python.steps import classes, shorthands
 from foretell.frontends.python.steps.array_steps import Method, obstacle_in, record_step
 from foretell.frontends.python.steps.operators import on_numbers
-from foretell.frontends.python.trace import IMMUTABLE, NEEDS_A_VALUE, Trace, is_number
+from foretell.frontends.python.trace import IMMUTABLE, NEEDS_A_VALUE, NOT_KNOWN, Trace, is_number
 
 _MOST_ELEMENTS_MADE_AT_ONCE = 4096
 _CREATING = (np.zeros, np.ones, np.empty, np.full, np.eye, np.identity, np.arange, np.linspace)
@@ -216,7 +216,7 @@ def _of_foretell(trace: Trace, call: Call) -> Any:
         if type(record) is TracedArray:
             return record.lazy
         if type(record) is Unknown:
-            trace.stop("it depends on a result that is not known beforehand")
+            trace.stop(NOT_KNOWN)
         if call.function in _CONTROL and callable(value):
             return lambda *state: mapped(lazy, value(*mapped(traced, state)))
         return classes.sample(value)

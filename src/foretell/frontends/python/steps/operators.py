@@ -26,7 +26,7 @@ from foretell.frontends.python.stand_ins import (
 )
 from foretell.frontends.python.steps import shorthands
 from foretell.frontends.python.steps.array_steps import described, record_step, source_of, subscript
-from foretell.frontends.python.trace import NEEDS_A_VALUE, Trace, is_number
+from foretell.frontends.python.trace import NEEDS_A_VALUE, NOT_KNOWN, Trace, is_number
 
 _TO_TEXT = (str, repr, format)
 _TO_NUMBER = (bool, int, float, complex, operator.index, hash, operator.contains)
@@ -48,7 +48,7 @@ def operate(trace: Trace, operation: Callable[..., Any], *operands: Any) -> Any:
         trace.give_up("it enters a context", takes_time=False)
         return trace.unknown() if operation is enter_context else None
     if type(first) is Unknown and operation in _CONVERSIONS:
-        trace.stop("it depends on a result that is not known beforehand")
+        trace.stop(NOT_KNOWN)
     if type(first) is TracedObject and operation in _CONVERSIONS:
         return _converted_object(trace, operation, first)
     if type(first) is TracedArray and operation in (*_CONVERSIONS, *_ROUNDINGS):
