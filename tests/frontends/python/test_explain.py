@@ -159,3 +159,13 @@ def test_an_array_of_any_type_may_be_handed_to_python(elements):
     (note,) = left_to_python(plan)
     assert "random numbers" in str(note)
     assert plan.seconds is not None
+
+
+def test_uniform_draws_are_forecast_to_be_quicker_than_normal_ones():
+    def seconds(draw):
+        return ft.jit(lambda x: x + draw(size=x.shape)).explain(ft.placeholder(10**7)).seconds
+
+    generator = np.random.default_rng(0)
+    uniform = [generator.random, generator.uniform, np.random.random_sample]
+    normal = [generator.normal, generator.standard_normal]
+    assert max(map(seconds, uniform)) < min(map(seconds, normal))

@@ -20,6 +20,7 @@ _SIZE_POSITIONS = {
     **dict.fromkeys(("normal", "uniform", "integers", "randint"), 2),
 }
 """The position of `size` among the arguments of NumPy's common random functions."""
+_NORMAL = ("normal", "standard_normal", "randn")
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 
 
@@ -41,7 +42,7 @@ def drawn(trace: Trace, call: Call) -> Array | None:
         return None
     rows, cols = int(shape[0]) if shape else 1, int(prod(shape[1:]))
     elements = node(
-        "rand", rows, cols, 0.0, 1.0, 1.0, "normal" if "n" in name[-6:] else "uniform", 1, 1.0
+        "rand", rows, cols, 0.0, 1.0, 1.0, "normal" if name in _NORMAL else "uniform", 1, 1.0
     )
     term = rearranged(
         Term(typed_as(elements, 2, FLOAT), (rows, cols)), [term_of(int(x)) for x in shape]
