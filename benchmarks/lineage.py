@@ -2,7 +2,7 @@
 
   searches  each script of searches/ with and without reuse; needs systemds (with Java 17)
   overhead  workloads that also write their result, with and without --lineage
-  long      a loop of a million trips: traced, shown and replayed
+  long      a loop of a million iterations: traced, shown and replayed
 
 Runs are interleaved, and the best of --repeat counts. The seconds are those between a script's two
 time() calls and, in brackets, those of the whole process.

@@ -106,7 +106,7 @@ def run_commands(text, request):
             assert run_command(shlex.split(command, comments=True)) == bool(must_fail), command
 
 
-def run_as_an_element(text, name, names, monkeypatch):
+def run_as_a_cell(text, name, names, monkeypatch):
     """As a notebook does, so that a function's source can be found."""
     monkeypatch.setitem(linecache.cache, name, (0, None, text.splitlines(keepends=True), name))
     exec(compile(text, name, "exec"), names)
@@ -119,7 +119,7 @@ def test_a_page_runs_and_prints_what_it_shows(page, request, monkeypatch, capsys
     lacking = missing_support() or not find_spec(PACKAGES.get(page.stem, "numpy"))
     if lacking and not os.environ.get("CI"):
         pytest.skip("the page needs Landlock, or one of the extras")
-    names, outputs, elements = {"__name__": "manual"}, [], 0
+    names, outputs, cells = {"__name__": "manual"}, [], 0
     for block in blocks_of(page):
         if block.title:
             Path(block.title).write_text(block.text)
@@ -130,8 +130,8 @@ def test_a_page_runs_and_prints_what_it_shows(page, request, monkeypatch, capsys
             run_commands(block.text, request)
         elif block.language == "python" and "tf.compat" not in block.text:
             capsys.readouterr()
-            elements += 1
-            run_as_an_element(block.text, f"In[{elements}]", names, monkeypatch)
+            cells += 1
+            run_as_a_cell(block.text, f"In[{cells}]", names, monkeypatch)
     check_shown(page, outputs)
 
 
@@ -183,16 +183,11 @@ def test_the_federated_page_trains_a_model_and_prints_what_it_shows(tmp_path, mo
     assert '"released": [{"result_of": "<gram>"' in Path("north.log").read_text()
 
 
-def test_the_notebook_runs_and_shows_its_elements_in_a_plan(tmp_path):
+def test_the_notebook_runs_and_shows_its_cells_in_a_plan(tmp_path):
     notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", as_version=4)
-    assert not any(element.get("outputs") for element in notebook.elements)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
     NotebookClient(notebook, timeout=120, resources={"metadata": {"path": tmp_path}}).execute()
-    shown = [
-        x["data"]
-        for element in notebook.elements
-        for x in element.get("outputs", ())
-        if "data" in x
-    ]
+    shown = [x["data"] for cell in notebook.cells for x in cell.get("outputs", ()) if "data" in x]
     first = next(data for data in shown if "text/html" in data)
     assert first["text/html"].startswith("<iframe")
     assert "K = X @ X.T" in first["text/plain"]

@@ -113,7 +113,7 @@ def test_a_cpu_without_fma_or_rounding_instructions():
     # In a process of its own, since compiled kernels are cached.
     script = """
 from foretell.backends.cpu import jit
-from tests.backends import test_cell_math as tests
+from tests.backends import test_element_math as tests
 
 jit._llvm().get_host_cpu_name = lambda: "x86-64"
 jit._host_features = lambda: ""

@@ -229,15 +229,15 @@ def test_a_function_with_no_source_is_refused():
 
 
 def test_a_notebooks_functions_and_globals_are_followed(tmp_path):
-    elements = [
+    cells = [
         "import numpy as np, foretell as ft\nweights = np.ones(3 * 10**6)",
         "class Model:\n    def __call__(self, n):\n        print('noise')\n        return gram(n)",
         "def gram(n):\n    return np.ones((n, 1)) * weights",
         "ft.explain_call(Model(), 1000)",
     ]
-    notebook = nbformat.v4.new_notebook(elements=[*map(nbformat.v4.new_code_element, elements)])
+    notebook = nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, cells)])
     NotebookClient(notebook, timeout=120, resources={"metadata": {"path": tmp_path}}).execute()
-    (shown,) = notebook.elements[-1].outputs
+    (shown,) = notebook.cells[-1].outputs
     assert "24 GB at peak" in shown["data"]["text/plain"]
     assert "return np.ones((n, 1)) * weights" in shown["data"]["text/plain"]
     assert shown["data"]["text/html"].startswith("<iframe")

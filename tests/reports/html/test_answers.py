@@ -149,7 +149,7 @@ def test_of_a_python_file_only_the_code_that_takes_part_is_there(tmp_path):
 
 
 def test_a_notebook_shows_the_answers(visit, tmp_path):
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_element(SECRETS + "plans[0]")])
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(SECRETS + "plans[0]")])
     NotebookClient(notebook, timeout=120, resources={"metadata": {"path": tmp_path}}).execute()
     shown = notebook.cells[0].outputs[-1]["data"]["text/html"]
     assert "hunter2" not in shown
