@@ -239,3 +239,65 @@ def test_a_slow_call_on_real_operands_is_interrupted_and_extrapolated(monkeypatc
     script = "import filters, numpy as np\nassert len(filters.smooth(np.zeros(10**5), 10**7)) > 1"
     report = whole(script, time_limit=8)
     assert (report.line("assert")["basis"], report.seconds > 60) == ("extrapolated", True)
+
+
+def test_grids_of_floats_have_their_full_length():
+    whole("""
+        import numpy as np
+        assert np.arange(0, 1, 1e-9).shape == np.arange(1e9).shape == (10**9,)
+        assert np.arange(0, 1e9, dtype=np.float32).dtype == np.float32
+        assert np.mgrid[0:1:20_000j, 0:3:1e-4].shape == (2, 20_000, 30_000)
+        assert np.r_[0:1:1e9j].shape == np.ogrid[0:1:1e9j].shape == (10**9,)
+    """)
+
+
+@pytest.mark.slow
+def test_the_number_of_close_pairs_is_a_stated_estimate():
+    script = """
+        import numpy as np
+        from scipy.spatial import cKDTree, distance
+        points = np.random.uniform(0, 100, (2 * 10**6, 3))
+        pairs = cKDTree(points).query_pairs(1.0, output_type="ndarray")
+        assert len(distance.pdist(points)) == 10**6 * (2 * 10**6 - 1)
+    """
+    report = whole(script)
+    expected = (2e6) ** 2 / 2 * (4 / 3 * np.pi) / 100**3
+    assert report.line("pairs =")["bytes"] == pytest.approx(16 * expected, rel=0.3)
+    assert "--assume 4:rows=N" in report.assumed
+    assert "line 5" not in report.assumed
+    assert whole(script, assume=["4:rows=1e9"]).line("pairs =")["bytes"] == 16e9
+
+
+def test_labels_agree_with_their_number():
+    whole("""
+        import numpy as np
+        from scipy import ndimage
+        labels, count = ndimage.label(np.random.rand(20_000, 20_000) > 0.9)
+        assert len(np.bincount(labels.ravel())) == count + 1 > 10**7
+    """)
+
+
+@pytest.mark.slow
+def test_filtered_tables_and_their_arrays_keep_the_same_rows():
+    whole("""
+        import numpy as np, pandas as pd
+        table = pd.DataFrame(np.random.rand(10**8, 3), columns=[*"xyz"])
+        table["site"] = np.random.randint(7, size=10**8)
+        table = table[table.z > 0.2]
+        means = table.groupby("site")[["x", "y"]].transform("mean")
+        X = table[["x", "y"]].to_numpy() - means.to_numpy()
+        keep = X[:, 0] > 0
+        assert len(X[keep]) == len(table.y[keep]) == len(table.loc[keep, ["z"]])
+    """)
+
+
+def test_sparse_matrices_are_named_at_the_peak():
+    report = whole("""
+        import numpy as np, scipy.sparse as sp
+        A = sp.identity(500_000, format="csr")
+        B = (2 * sp.identity(10**8, format="csr")).tocsr()
+        x = np.ones(10**9)
+    """)
+    assert report.alive("B")["bytes"] == pytest.approx(1.6e9, rel=0.1)
+    assert (report.alive("A")["bytes"], report.alive("A")["line"]) == (pytest.approx(8e6, 0.01), 2)
+    assert report.alive("x")["bytes"] == 8e9

@@ -246,3 +246,84 @@ def test_a_clock_whose_step_depends_on_the_elements_is_estimated():
     """)
     assert report.line("t += dt")["runs"] == pytest.approx(20_000, rel=0.05)
     assert "by sample values" in report.assumed
+
+
+EARLY_STOPPING = """
+        class Stopper:
+            best, bad = np.inf, 0
+            def __call__(self, loss):
+                if loss < self.best:
+                    self.best, self.bad = loss, 0
+                else:
+                    self.bad += 1
+                return self.bad > 3
+        best, bad, epoch, stopper = np.inf, 0, 0, Stopper()
+        {}
+            loss = u.sum()
+            epoch += 1
+            bad = 0 if loss < best else bad + 1
+            if loss < best:
+                best, best_epoch = loss, epoch
+            should_stop = stopper(loss)
+            if {}:
+                break
+"""
+
+
+@pytest.mark.parametrize(
+    ("head", "test"),
+    [
+        ("for _ in range(50):", "bad > 3 or epoch - best_epoch > 5"),
+        ("for _ in range(50):", "should_stop or stopper(loss)"),
+        ("while epoch < 50 and bad < 4:", "False"),
+        ("for _ in range(10**6):", "epoch >= 50 or bad > 3"),
+    ],
+)
+def test_made_up_losses_do_not_stop_training_early(head, test):
+    report = looped(EARLY_STOPPING.format(head, test))
+    assert report.line("loss =")["runs"] == 50
+    assert "runs to its limit of 50 iterations" in report.assumed
+
+
+def test_early_stopping_with_no_limit_is_a_stated_assumption():
+    script = EARLY_STOPPING.format("while True:", "bad > 3")
+    assert "the loop runs 5 iterations, judging by sample values" in looped(script).assumed
+    assert looped(script, assume=["14:trips=70"]).line("loss =")["runs"] == 70
+
+
+def test_a_clock_with_an_adaptive_step_still_ends_its_loop():
+    report = looped("""
+        t = 0.0
+        for _ in range(10**9):
+            if u.max() < 2:
+                t += 0.5
+            if t >= 20:
+                break
+    """)
+    assert "the loop runs 40 iterations, judging by sample values" in report.assumed
+
+
+def test_the_arrays_of_skipped_iterations_belong_to_the_line_that_makes_them():
+    report = looped("""
+        frames = []
+        for step in range(10**6):
+            u *= 0.5
+            if step % 100 == 0:
+                frame = u + 1
+                frames.append(frame)
+        del frame
+        movie = np.ones(10**10)
+    """)
+    frames = report.alive("frames[...]")
+    assert (frames["copies"], frames["line"]) == (pytest.approx(10**4, rel=0.01), 9)
+    assert report.line("if step")["seconds"] < report.line("frame =")["seconds"] / 10
+
+
+def test_iterations_that_grow_are_summed_after_a_slow_start():
+    report = looped("""
+        import select
+        for i in range(10**5):
+            select.select([], [], [], 0.8 * (i == 30))  # the dry run really waits here
+            time.sleep(i * 1e-3)
+    """)
+    assert report.line("time.sleep")["seconds"] == pytest.approx(5e6, rel=0.05)

@@ -241,3 +241,27 @@ def test_a_notebooks_functions_and_globals_are_followed(tmp_path):
     assert "24 GB at peak" in shown["data"]["text/plain"]
     assert "return np.ones((n, 1)) * weights" in shown["data"]["text/plain"]
     assert shown["data"]["text/html"].startswith("<iframe")
+
+
+def test_a_file_is_refused_as_a_module(explain):
+    status, _, error = explain("-m job.py")
+    assert status == 2
+    assert "leave out -m" in error
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ("import absent", f"foretell runs in {sys.prefix}"),
+        ("input()", "it reads standard input"),
+        ("import numpy\nnumpy.load('absent.npy')", "directory: 'absent.npy'"),
+    ],
+)
+def test_a_stop_names_its_likely_cause(script, said):
+    assert said in dry(script).stop["message"]
+
+
+def test_options_that_have_no_effect_are_reported(explain):
+    text = explain("job.py --gpu l4 --follow absent")[1]
+    assert "nothing is put on the GPU" in text
+    assert "--follow absent has no effect" in text

@@ -184,6 +184,7 @@ def test_the_same_on_a_card():
     text = report.plan.to_text()
     assert "the card has 16 GB, so it does not fit" in text
     assert "unmeasured" in text
+    assert "\nthe GPU's peak by purpose" in text
     assert "GPU time, unmeasured" in report.plan.to_html()
 
 

@@ -48,6 +48,8 @@ def explain_command(command: Command, options: Options, pilot: Sequence[str] | N
     """`pilot` has the arguments for a small run."""
     from foretell.frontends.scripts.measuring import measure_command
 
+    if command.is_module and command.target.endswith(".py") and os.path.isfile(command.target):
+        raise UsageError(f"-m takes a module's name; to forecast {command.target}, leave out -m")
     main = "" if command.is_module else os.path.abspath(command.target)
     threads = options.settings.threads if options.settings.machine is None else None
     start = partial(_start_fresh, command, threads)
@@ -157,6 +159,9 @@ def _plan(
         subject = _SUBJECTS.get(unmatched.key, "assumption of the dry run")
         raise UsageError(f"--assume {unmatched} matches no {subject}")
     forecast = _for_other_machines(answer.forecast, settings, machine)
+    if settings.gpu and forecast.gpu is None and forecast.stop is None:
+        unused = Note(None, "nothing is put on the GPU, as only PyTorch's tensors can go there")
+        forecast = forecast._replace(assumptions=[*forecast.assumptions, unused])
     if options.analyze:
         forecast = forecast._replace(measured=measure())
 

@@ -30,6 +30,7 @@ def _main() -> None:
     # NumPy would itself have loaded most of Python's modules that the guard has.
     numpy = Startup(time.perf_counter() - start, resident_bytes() - python[1])
 
+    from foretell.forecast.external import Place
     from foretell.frontends.scripts.dry_run.child import Child
 
     child = Child(job, confinement, is_call=False)
@@ -41,7 +42,13 @@ def _main() -> None:
         with run.own_work():
             return run.program.rewrite(tree, path)
 
-    child.follow(lambda: run_as_main(command, rewrite), Startup(*python), numpy)
+    def run_script() -> None:
+        run_as_main(command, rewrite)
+        for name in (x for x in command.followed if "." in x or x not in sys.modules):
+            text = f"--follow {name} has no effect: the script imports no such top-level package"
+            run.assume(name, text, Place("", 0))
+
+    child.follow(run_script, Startup(*python), numpy)
 
 
 _main()

@@ -7,6 +7,7 @@ import faulthandler
 import os
 import pickle
 import signal
+import sys
 import traceback
 from collections.abc import Callable
 from threading import Lock
@@ -97,6 +98,11 @@ class Child:
             return Stop(stop.place, str(error))
         if isinstance(error, ModuleNotFoundError) and error.name == "torch":
             return stop._replace(reason=f"{stop.reason}; {HOW_TO_INSTALL}")
+        if isinstance(error, ModuleNotFoundError):
+            hint = f"foretell runs in {sys.prefix}, which must be the script's environment"
+            return stop._replace(reason=f"{stop.reason} ({hint})")
+        if isinstance(error, EOFError) and str(error) == "EOF when reading a line":
+            return Stop(stop.place, "it reads standard input, which is empty in a dry run")
         if isinstance(error, MemoryError):
             return Stop(stop.place, "it needs more memory than the dry run has")
         if run.writes.tried_network and isinstance(error, OSError):
@@ -157,6 +163,7 @@ class Child:
         try:
             with run.own_work():
                 run.memory.observe()
+                run.memory.name_arrays()
                 answer = self._answer(stop)
                 if isinstance(error, UsageError) and not run.program.files:
                     answer = answer._replace(usage_error=error.message)

@@ -30,6 +30,7 @@ _LARGEST_WHEN_PRESSED = 2**18
 """Once time or memory is short."""
 _SHARE_OF_THE_LIMIT_PLANNED = 0.6
 _GRACE_FOR_TENSORS, _MOST_GRACE = 1.5, 4
+_MOST_SHARE_WAITED = 0.75
 _LONG_WORK_SECONDS = 5e-4
 
 
@@ -79,9 +80,10 @@ class Run:
         return min(waited / (perf_counter() - self._started), 0.95)
 
     def seconds_against_the_limit(self) -> float:
-        """One step of a large network cannot be cut short, so it gets longer."""
+        """Waiting for a busy processor does not count. One step of a large network cannot be
+        shortened, so it gets extra time."""
         grace = min(_GRACE_FOR_TENSORS * self.seconds_in_tensors, _MOST_GRACE * self.job.time_limit)
-        return self.seconds_used() - grace
+        return self.seconds_used() * (1 - min(self.share_waited(), _MOST_SHARE_WAITED)) - grace
 
     def seconds_to_spare(self) -> float:
         return max(0.0, self.job.time_limit * _SHARE_OF_THE_LIMIT_PLANNED - self.seconds_used())

@@ -32,8 +32,8 @@ class Buffer:
     """The memory of an array and its views. It is freed when the last of them is."""
 
     __slots__ = (
-        "__weakref__", "_memory", "elements", "entry", "holds", "is_mapped", "label", "place",
-        "result", "touched",
+        "__weakref__", "_memory", "copies", "elements", "entry", "holds", "is_mapped", "label",
+        "place", "result", "touched",
     )  # fmt: skip
 
     def __init__(self, memory: Memory, result: Result, touched: float, place: Place | None) -> None:
@@ -46,6 +46,8 @@ class Buffer:
         self.holds: Sequence[object] = ()
         self.is_mapped = False
         """It is a file's, and reading its pages makes them resident."""
+        self.copies = 1
+        """The number of arrays that it stands for, if skipped iterations would have made them."""
         self.touch(touched)
 
     def touch(self, size: float) -> None:
@@ -116,12 +118,16 @@ class Memory:
         loaded = self.kept_bytes + self.compiler_bytes
         return self._resident - self.own_bytes + self.absent_bytes + loaded
 
-    def observe(self, scratch: float = 0.0, operation: str | None = None) -> None:
-        """During foretell's own work. `scratch` is held for a moment, by that operation."""
+    def observe(
+        self, scratch: float = 0.0, operation: str | None = None, entry: int | None = None
+    ) -> None:
+        """Updates the peak, during foretell's own work. `operation` holds `scratch` bytes for a
+        moment. Any growth is charged to the ledger's `entry`, or else to the current statement."""
         self._drop_unused_padding()
         if self.is_muted:
             return
-        place = self._ledger.statement.place
+        entry = self._ledger.current if entry is None else entry
+        place = self._ledger.entries[entry].statement.place
         total = self.held() + max(scratch, 0.0)
         total += (self.side_by_side[0] - 1) * max(total - self.side_by_side[1], 0.0)
         self.line_peaks[place] = max(self.line_peaks.get(place, 0.0), total)
@@ -133,11 +139,14 @@ class Memory:
             others += [LiveArray(name, None, "", scratch, place)] * (scratch > total / 100)
             self._at_peak, self._unnamed_in = [(None, x) for x in others], self._ledger.current
             self._at_peak += [
-                (x.label, LiveArray(None, x.result.shape, x.result.dtype, x.touched, x.place))
+                (
+                    x.label,
+                    LiveArray(None, x.result.shape, x.result.dtype, x.touched, x.place, x.copies),
+                )
                 for x in self.buffers
             ]
         if (new := total - max(self.peak, self._resident - self.own_bytes)) > 0:
-            self.first_used[self._ledger.current] += new
+            self.first_used[entry] += new
         self.peak = max(self.peak, total)
 
     def name_arrays(self) -> None:
@@ -150,10 +159,10 @@ class Memory:
         for label, array in self._at_peak:
             array = array._replace(name=label.name) if label else array
             in_list = array.name and re.sub(r"\[\d+\]$", "[...]", array.name)
-            alike[array._replace(name=in_list, bytes=0)].append(array)
+            alike[array._replace(name=in_list, bytes=0, copies=1)].append(array)
         joined = [x[0] for x in alike.values() if len(x) == 1]
         joined += [
-            kind._replace(bytes=sum(x.bytes for x in group), copies=len(group))
+            kind._replace(bytes=sum(x.bytes for x in group), copies=sum(x.copies for x in group))
             for kind, group in alike.items()
             if len(group) > 1
         ]

@@ -23,6 +23,7 @@ from foretell.frontends.scripts.dry_run.loops.limits import Limit
 from foretell.frontends.scripts.dry_run.loops.loop import Loop
 from foretell.frontends.scripts.dry_run.operations.following import Following
 from foretell.frontends.scripts.dry_run.run import Run
+from foretell.frontends.scripts.dry_run.source.syntax import Leaf
 from foretell.frontends.scripts.dry_run.values.calls import Call
 from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray, FakeObject
 from foretell.frontends.scripts.dry_run.values.variables import Variable
@@ -152,6 +153,8 @@ class Hooks:
         leaf = self._run.program.leaves[test]
         value = self._run.tensors.number(value) if self._run.tensors else value
         is_absent = type(value) is FakeArray and value.size == 1
+        if is_absent and leaf.decides and self._loops:
+            self._note_guess(leaf)
         if (loop := self._loop_of(leaf.loop)) is not None:
             known = None if is_absent else bool(value)
             self._ledger.pause()
@@ -162,6 +165,13 @@ class Hooks:
         return (
             self._following.outcomes.guesses.truth(value, leaf.wanted) if is_absent else bool(value)
         )
+
+    def _note_guess(self, leaf: Leaf) -> None:
+        self._ledger.pause()
+        for loop in self._loops:
+            if not leaf.decides <= loop.guessed_names:
+                loop.guessed_names |= self._run.program.dependencies.computed_from(leaf.decides)
+        self._ledger.resume()
 
     def _loop_of(self, index: int | None) -> Loop | None:
         is_running = index is not None and self._loops and self._loops[-1].index == index
@@ -178,7 +188,9 @@ class Hooks:
             if all(isinstance(x, _REAL_NUMBERS) and -1e300 < x < 1e300 for x in sides):
                 limit = loop.limits.setdefault(test, Limit(name in _INCLUSIVE[bool(leaf.wanted)]))
                 limit.is_estimated = FakeArray in (type(left), type(right))
-                limit.is_clock = any(x in self._run.program.counters for x in leaf.names)
+                by_factor = {*map(self._run.program.counters.get, leaf.names)} - {None}
+                limit.is_clock = bool(by_factor)
+                limit.is_time = False in by_factor and isinstance(sides[0], float | np.floating)
                 limit.add(loop.iteration, float(sides[0]), float(sides[1]))
             self._ledger.resume()
         return self.truth(test, self.operate(name, (), [left, right]))

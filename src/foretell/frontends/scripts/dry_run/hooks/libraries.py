@@ -1,10 +1,11 @@
-"""Calls from the user's code into libraries. One really runs unless an operand is not there, or it
-proves too large or too long."""
+"""Calls from the user's code into libraries. A call really runs unless an operand is fake, or the
+call proves too large or too slow."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from time import perf_counter
 from types import FrameType
 from typing import Any
@@ -18,9 +19,10 @@ from foretell.frontends.scripts.dry_run.operations.following import Following
 from foretell.frontends.scripts.dry_run.operations.outcomes import frozen, holds_absent
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.sampling.size_sweep import NoStandInsError
-from foretell.frontends.scripts.dry_run.sampling.stand_ins import Source, shape_of, table_for
+from foretell.frontends.scripts.dry_run.sampling.stand_ins import Source, table_for
 from foretell.frontends.scripts.dry_run.values.calls import Call, leaves
 from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT, FakeArray
+from foretell.frontends.scripts.dry_run.values.objects import shape_of
 
 _DRAWING = ("matplotlib", "mpl_toolkits", "pylab", "seaborn", "plotly")
 _LARGEST_BLOCK_OF_A_LIBRARY = 2**27
@@ -145,9 +147,13 @@ class Libraries:
         """A library written in C passes Python's overlay, and then meets the kernel's refusal."""
         try:
             return call.run()
-        except (OSError, RuntimeError):
+        except (OSError, RuntimeError) as error:
             if (redirected := self._run.writes.redirected(call.args, dict(call.kwargs))) is None:
                 raise
+            if isinstance(error, FileNotFoundError):
+                with suppress(FileNotFoundError):
+                    return Call(call.function, *redirected).run()
+                raise  # this error has the path as the script wrote it
         return Call(call.function, *redirected).run()
 
     def _drawn(self, call: Call) -> Any:

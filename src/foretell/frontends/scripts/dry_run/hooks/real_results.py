@@ -10,6 +10,7 @@ from foretell.forecast.external import Result
 from foretell.frontends.scripts.dry_run.operations.following import Following
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values.calls import mapped
+from foretell.frontends.scripts.dry_run.values.objects import is_table
 
 _LEAST_NOTED_BYTES = 2**16
 _RUNS_NOTED = 2
@@ -21,6 +22,8 @@ class RealResults:
 
     def noted(self, result: Any) -> Any:
         """They are shown at their line, and a large one loses its elements."""
+        if is_table(result):
+            self._run.memory.made_at[id(result)] = self._run.place
         arrays = [*filter(_is_new_array, result if type(result) is tuple else [result])]
         if (size := sum(x.nbytes for x in arrays)) < _LEAST_NOTED_BYTES:
             return result

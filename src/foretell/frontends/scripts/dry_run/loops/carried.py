@@ -117,6 +117,11 @@ def _fill(run: Run, variable: Variable, count: int) -> None:
     size = each * count + (held[1].touched if held else 0.0)
     buffer = run.memory.new_buffer(Result(None, type(container).__name__, size))
     run.memory.padded[id(container)] = container, buffer
+    if type(item := last[-1]) is FakeArray and item.nbytes <= 2 * each < 4 * item.nbytes:
+        buffer.result, buffer.place = item.buffer.result._replace(bytes=size), item.buffer.place
+        buffer.copies = count + (held[1].copies if held else 0)
+        del held
+        run.memory.observe(entry=item.buffer.entry)
 
 
 def _bytes_of(item: Any, seen: set[int], depth: int = 2) -> float:

@@ -19,6 +19,8 @@ class Limit:
         """A side depends on elements that are not there."""
         self.is_clock = False
         """A side steps on from its own value."""
+        self.is_time = False
+        """A side is a float that grows by addition, as the time of a simulation does."""
 
     def add(self, iteration: int, left: float, right: float) -> None:
         if math.isfinite(left - right) and not (self._points and self._points[-1][0] == iteration):

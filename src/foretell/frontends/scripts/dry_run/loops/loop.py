@@ -31,6 +31,7 @@ _STRETCHES_IN_A_BUDGET = 12
 _MOST_GAPS = 5
 _SHARE_OF_THE_SPARE_TIME = 0.3
 _SHARE_FOR_ANY_LOOP = 0.02
+_SHARE_FOR_A_LATE_ITERATION = 0.05
 _ITERATIONS_OF_A_SHORT_LOOP = 64
 _LEAST_BUDGET = 2e-3
 _ITERATIONS_TO_FIND_A_LIMIT = 12
@@ -55,6 +56,9 @@ class Loop:
         self.periods, self.limits = Periods(), dict[int, Limit]()
         self.is_over = False
         """A `while` has ended by its test."""
+        self.guessed_names: set[str] = set()
+        """The variables whose values follow from branches that were guessed during the loop."""
+        self._may_end_by_guess = False
         self._exits: dict[int, bool] = {}
         """The tests that may end it, and whether each depends on elements that are not there."""
         self._end: int | None = None
@@ -94,8 +98,17 @@ class Loop:
     def answer(self, test: int, leaf: Leaf, value: bool | None) -> bool:
         """To a test that may end it. `value` is None if it depends on elements that are not
         there."""
-        self._exits[test] = value is None
         wanted = bool(leaf.wanted)
+        if value is not None and leaf.reads & self.guessed_names:
+            # A made-up loss never improves, so early stopping would end the loop at once.
+            is_time = test in self.limits and self.limits[test].is_time
+            self._may_end_by_guess = is_time or not self._has_limit_besides(test)
+            if not self._may_end_by_guess:
+                self.limits.pop(test, None)
+                self._exits[test], value = True, None
+                if not leaf.is_head:
+                    return wanted
+        self._exits[test] = value is None
         if value is not None and (self._end is None or value != wanted):
             return value
         left = self._left()
@@ -103,6 +116,10 @@ class Loop:
             return wanted
         is_cause = value is None or leaf.is_head or self._is_open or test == self._ending_test
         return wanted ^ is_cause
+
+    def _has_limit_besides(self, test: int) -> bool:
+        others = (x.last_iteration() for k, x in self.limits.items() if k != test)
+        return self._is_given or any(x is not None for x in (self._iterations.left(), *others))
 
     def _left(self) -> int | None:
         """After the iteration that has started. The test of a `while` starts one more, as iteration
@@ -234,6 +251,11 @@ class Loop:
         assert self._usual is not None
         start, usual = self._iterations.started, self._usual
         gaps = min(most_gaps, int(spare / usual.real_seconds) - 1)
+        if most_gaps == _MOST_GAPS and self._running == [self]:
+            # Only a second stretch shows whether the iterations grow, so it may exceed the budget.
+            time_left = self._run.job.time_limit - self._run.seconds_against_the_limit()
+            if usual.real_seconds < usual.iterations * time_left * _SHARE_FOR_A_LATE_ITERATION:
+                gaps = max(gaps, 1)
         stretch = max(1, int(usual.iterations)) + 1
         count = (left - gaps * stretch) // gaps if gaps > 0 else left - 1
         if gaps <= 0 and usual.real_seconds > usual.iterations * self._budget:
@@ -253,7 +275,7 @@ class Loop:
         if is_forgiven and (left := self._left() or 0) > 0:
             iterations.skip(self._for(left))
         self.is_over |= is_forgiven
-        if has_skipped or self._is_open or any(self._exits.values()):
+        if has_skipped or self._is_open or self._may_end_by_guess or any(self._exits.values()):
             self._note(has_skipped)
         run.ledger.resume()
         return is_forgiven
@@ -271,12 +293,13 @@ class Loop:
             for entry in inside:
                 entry.per_iteration = True
             return
-        count = min(self._end or math.inf, self._iterations.started)
+        ended_at_head = self.is_over and any(run.program.leaves[x].is_head for x in self._exits)
+        count = min(self._end or math.inf, self._iterations.started - ended_at_head)
         ending = self.limits.get(-1 if self._ending_test is None else self._ending_test)
         others = [x for x in self._exits if x != self._ending_test]
         if self._is_given:
             text = f"the loop runs {count:,} iterations, as given"
-        elif ending is not None and ending.is_estimated:
+        elif self._may_end_by_guess or (ending is not None and ending.is_estimated):
             run.has_guessed_sizes = True
             text = f"the loop runs {count:,} iterations, judging by sample values; {remedy}"
         elif others:

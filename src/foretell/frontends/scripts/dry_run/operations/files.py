@@ -73,6 +73,8 @@ class Files:
     def _loaded(self, path: str, mmap_mode: str | None = None, **options: Any) -> Outcome | None:
         found = self._saved.get(path)
         if found is None:
+            if not os.path.exists(path):
+                return None  # NumPy reports that, with the path as the script wrote it
             if zipfile.is_zipfile(path):
                 return Outcome(Archive(np.load(path, **options), {}), 0.0)
             if os.path.getsize(path) <= self._run.largest_real:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from foretell.forecast.external import Place
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray
@@ -19,6 +20,7 @@ class Guesses:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._owed: defaultdict[int, float] = defaultdict(lambda: 0.5)
+        self._answers: defaultdict[Place, set[bool]] = defaultdict(set)
 
     def truth(self, value: FakeArray, wanted: bool | None = None) -> bool:
         """`wanted` is the answer with which the script goes on."""
@@ -36,13 +38,22 @@ class Guesses:
         else:
             answer = bool(value.typical_value)
             remedy = f"--assume {run.as_typed(run.place)}:taken=SHARE"
-            run.assume("taken", f"the condition is decided by sample values; set it with {remedy}")
+            self._answers[run.place].add(answer)
+            how = " or ".join(
+                str(x).lower() for x in sorted(self._answers[run.place], reverse=True)
+            )
+            run.assume(
+                "taken", f"the condition is {how}, judging by sample values; set it with {remedy}"
+            )
         ledger.resume()
         return answer
 
     def count(self, value: FakeArray) -> int:
         guess = int(value.typical_value)
         return self._length(guess, "a count or an index that depends on the data is {:,}")
+
+    def rows(self, estimate: int) -> int:
+        return self._length(estimate, "the result has {:,} rows")
 
     def kept_by(self, mask: Any) -> int:
         if type(mask) is not FakeArray:

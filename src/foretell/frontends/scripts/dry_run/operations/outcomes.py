@@ -3,6 +3,7 @@ or on stand-ins."""
 
 from __future__ import annotations
 
+import copy
 import operator
 import os
 from functools import partial
@@ -22,6 +23,7 @@ from foretell.frontends.scripts.dry_run.operations.modelling import FILLS, Model
 from foretell.frontends.scripts.dry_run.operations.typical import elements_made
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.sampling.callbacks import with_their_variables
+from foretell.frontends.scripts.dry_run.sampling.grids import with_explicit_lengths
 from foretell.frontends.scripts.dry_run.sampling.sampler import Sampler
 from foretell.frontends.scripts.dry_run.sampling.size_sweep import NoStandInsError
 from foretell.frontends.scripts.dry_run.sampling.stand_ins import table_for
@@ -29,6 +31,7 @@ from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.calls import (
     Call,
     NewArray,
+    NewObject,
     Outcome,
     View,
     leaves,
@@ -69,7 +72,25 @@ class Outcomes:
         if model is not None and model.is_priced:
             return model.outcome
         sampled = self._sampled(call)
-        return sampled if model is None else _joined(model.outcome, sampled)
+        return self._with_rows(call, sampled) if model is None else _joined(model.outcome, sampled)
+
+    def _with_rows(self, call: Call, sampled: Outcome) -> Outcome:
+        """Settles a number of rows that depends on the data, so that related results agree."""
+        result, mask = sampled.result, _row_mask(call)
+        if type(result) is NewObject and result.factory.shape and mask is not None:
+            factory, (rows, *others) = copy.copy(result.factory), result.factory.shape
+            factory.shape = (kept := self.guesses.kept_by(mask)), *others
+            size = result.bytes * kept / max(rows, 1)
+            return sampled._replace(result=result._replace(factory=factory, bytes=size))
+        if call.function is np.bincount and type(labels := call.args[0]) is FakeArray:
+            least = call.kwargs.get("minlength", 0), *call.args[2:]
+            rows = max(int(labels.elements.max()) + 1, *least)
+        elif sampled.has_estimated_rows:
+            rows = self.guesses.rows(result.outline.shape[0])
+        else:
+            return sampled
+        outline = result.outline._replace(shape=(rows, *result.outline.shape[1:]), strides=())
+        return sampled._replace(result=NewArray(outline))
 
     def _on_scalars(self, call: Call) -> Outcome:
         try:
@@ -155,7 +176,7 @@ class Outcomes:
 
     def _sampled(self, call: Call) -> Outcome:
         run = self._run
-        call = frozen(with_their_variables(call, run.is_own))
+        call = frozen(with_their_variables(with_explicit_lengths(call), run.is_own))
         run.has_false_values = True
         written = {*run.writes.paths}
         try:
@@ -190,6 +211,15 @@ def _frozen(call: Call, known: dict[int, Any], value: Any) -> Any:
 def holds_absent(items: Any) -> bool:
     """Of a long list, by its ends."""
     return any(type(x) in ABSENT for x in leaves([*items[:2], *items[-2:]]))
+
+
+def _row_mask(call: Call) -> Any:
+    """The mask in `table[mask]` or `table.loc[mask, columns]`, or else None."""
+    function = call.function.then if type(call.function) is Access else call.function
+    if function is not operator.getitem:
+        return None
+    key = call.args[1][0] if type(call.args[1]) is tuple else call.args[1]
+    return key if type(key) is FakeArray and key.ndim == 1 and key.dtype == bool else None
 
 
 def _is_absent_integer(value: Any) -> bool:

@@ -93,6 +93,12 @@ class Fit(NamedTuple):
         return fixed + base * _together(parts)
 
     def length(self, values: Sequence[int]) -> int:
+        if (exact := self.exact_length(values)) is not None:
+            return exact
+        # A count of a few, as of one group's rows, is mostly chance.
+        return max(0, round(self.amount(values, may_be_steep=min(values) > 100)))
+
+    def exact_length(self, values: Sequence[int]) -> int | None:
         """An operand's length, or a simple form of two, if one matches at every point."""
         known = {x: [y.sizing.get(x, x) for y in self.points] for x in self.base.sizing}
         if (full := next((k for k, x in known.items() if x == [*values]), None)) is not None:
@@ -103,8 +109,8 @@ class Fit(NamedTuple):
             for join in (int.__add__, int.__sub__, int.__mul__):
                 if [*map(join, first, second)] == [*values]:
                     return join(a, b)
-        # A count of a few, as of one group's rows, is mostly chance.
-        return max(0, round(self.amount(values, may_be_steep=min(values) > 100)))
+        pairs = (k for k, x in known.items() if [math.comb(n, 2) for n in x] == [*values])
+        return next((math.comb(x, 2) for x in pairs), None)
 
 
 def _exponent(base: float, value: float, shrinking: float) -> float:

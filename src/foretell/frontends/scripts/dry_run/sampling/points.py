@@ -15,13 +15,10 @@ from foretell.frontends.scripts.dry_run.accounts.process import Process
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.sampling.sizing import Sizing
 from foretell.frontends.scripts.dry_run.sampling.stand_ins import (
-    PLAIN,
     Ran,
     Source,
     StandIns,
-    arrays_in,
     may_change_receiver,
-    shape_of,
 )
 from foretell.frontends.scripts.dry_run.values.calls import (
     MOST_ITEMS,
@@ -33,6 +30,7 @@ from foretell.frontends.scripts.dry_run.values.calls import (
     mapped,
 )
 from foretell.frontends.scripts.dry_run.values.elements import sample_of
+from foretell.frontends.scripts.dry_run.values.objects import PLAIN, arrays_in, shape_of
 from foretell.frontends.scripts.dry_run.values.outlines import Outline
 
 _ITEMS_KEPT = 4
@@ -109,7 +107,7 @@ def measured(source: Source, sizing: Sizing, stand_ins: StandIns, run: Run) -> P
         public = {k: x for k, x in new.items() if not k.startswith("_")}
         changed = _seen(receiver, owners), mapped(lambda x: _summary(x, operands, owners), public)
     if is_changed or any(type(x) in (Seen, Repeated) for x in leaves(tree)):
-        stand_ins.keep(source, sizing, Ran(result, receiver), retained + operand_bytes)
+        stand_ins.keep(source, sizing, Ran(result, receiver, completed), retained + operand_bytes)
     first = call.args[0] if call.args else None
     is_in_place = result is None or (result is first and may_change_receiver(call))
     elements = sample_of(first) if type(first) is np.ndarray and is_in_place else None

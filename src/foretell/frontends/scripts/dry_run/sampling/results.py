@@ -63,13 +63,37 @@ def outcome_of(source: Source, fit: Fit, pace: float) -> Outcome:
     written = None
     if fit.base.overwritten is not None and type(target := source.call.args[0]) is Outline:
         written = 0, target._replace(elements=fit.base.overwritten)
-    return Outcome(tree, fit.seconds() * pace, basis, scratch, written=written, changed=changed)
+    outcome = Outcome(tree, fit.seconds() * pace, basis, scratch, written=written, changed=changed)
+    return outcome._replace(has_estimated_rows=_has_estimated_rows(source, fit))
+
+
+def _has_estimated_rows(source: Source, fit: Fit) -> bool:
+    results = [x.result for x in fit.points]
+    has_data = source.factories or any(type(x) is Outline for x in source.call.leaves())
+    if not (has_data and all(type(x) is Outline and x.shape for x in results)):
+        return False
+    rows = [x.shape[0] for x in results]
+    return fit.exact_length(rows) is None and fit.length(rows) > max(
+        source.lengths | source.derived
+    )
 
 
 def _bytes_of(leaf: Any) -> float:
     if type(leaf) is Repeated:
         return sum(map(_bytes_of, leaves(leaf.items))) / len(leaf.items) * leaf.length
     return leaf.outline.bytes if type(leaf) is NewArray else 0.0
+
+
+def _with_matching_labels(sampled: tuple[Any, ...], full: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Where a call returns labels and their number, as `ndimage.label` does, the largest label at
+    the full size is that number."""
+    if [*map(type, sampled)] != [Outline, int] or sampled[0].dtype.kind not in "iu":
+        return full
+    labels, (array, number) = sampled[0].elements, full
+    if not 0 < sampled[1] / 2 < labels.max() <= sampled[1] or number > np.iinfo(labels.dtype).max:
+        return full
+    scaled = (labels / labels.max() * number).round().astype(labels.dtype)
+    return NewArray(array.outline._replace(elements=scaled)), number
 
 
 class _Results:
@@ -93,7 +117,8 @@ class _Results:
             at = next(positions)
             return self.leaf([x[at] for x in flat], lambda ran: [*leaves(pick(ran))][at])
 
-        return mapped(leaf, trees[0])
+        made = mapped(leaf, trees[0])
+        return _with_matching_labels(trees[0], made) if type(made) is tuple else made
 
     def leaf(self, values: Sequence[Any], pick: _Pick) -> Any:
         first = values[0]

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import copy
-import gc
 import gzip
 import operator
 import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from enum import Enum
 from itertools import islice
 from math import prod
-from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +20,7 @@ from foretell.frontends.scripts.dry_run.text_files import line_count
 from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.calls import Call, leaves, mapped
 from foretell.frontends.scripts.dry_run.values.fake_arrays import BINARY
+from foretell.frontends.scripts.dry_run.values.objects import arrays_in, shape_of
 from foretell.frontends.scripts.dry_run.values.outlines import Access, Outline
 
 _READING = re.compile("read|load|from|scan", re.IGNORECASE)
@@ -31,14 +29,14 @@ _NO_LENGTHS = re.compile("seed|state|dpi|axis")
 _IN_PLACE = [vars(operator)[f"__i{name}__"] for name in BINARY]
 _CHANGING = (operator.setitem, operator.delitem, operator.call, setattr, *_IN_PLACE)
 _MOST_BYTES_KEPT = 100e6
-_MOST_OBJECTS_SEARCHED = 300
-PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.dtype, type, Enum, set)
 
 
 class Ran(NamedTuple):
     result: Any
     receiver: Any
     """The first operand, as the call has left it."""
+    sizing: Sizing
+    """Includes the lengths of the objects that the operands were made from."""
 
 
 class Source:
@@ -47,10 +45,16 @@ class Source:
     def __init__(self, call: Call) -> None:
         self.call = call
         self.factories = [x for x in call.leaves() if type(x) is Factory]
-        derived = {n for x in self.factories for n in x.shape or () if n not in x.source.lengths}
+        self.derived: frozenset[int] = frozenset(
+            n
+            for x in self.factories
+            for n in (*(x.shape or ()), *x.source.derived)
+            if n not in x.source.lengths
+        )
+        """The lengths that follow from the data, such as a table's rows after a filter."""
         options = [x for name, x in call.kwargs.items() if not _NO_LENGTHS.search(name)]
         found = {n for x in leaves((call.args, options)) for n in _lengths_of(x)}
-        self.lengths: frozenset[int] = frozenset(found - derived)
+        self.lengths: frozenset[int] = frozenset(found - self.derived)
         """Those that can be chosen. The others follow from them."""
         self.smallest: Sizing = {}
         """At which the call has worked."""
@@ -94,15 +98,6 @@ def table_for(call: Call, value: Any) -> Table | None:
     return Table(path, rows) if (rows := line_count(path)) else None
 
 
-def shape_of(value: Any) -> tuple[int, ...] | None:
-    try:
-        shape = None if isinstance(value, type) else getattr(value, "shape", None)
-    except Exception:
-        return None
-    is_shape = isinstance(shape, tuple) and all(isinstance(x, int | np.integer) for x in shape)
-    return tuple(map(int, shape or ())) if is_shape else None
-
-
 def _lengths_of(value: Any) -> Iterator[int]:
     if type(value) is Factory:
         yield from value.source.lengths
@@ -119,20 +114,6 @@ def _lengths_of(value: Any) -> Iterator[int]:
         )
     else:
         yield from shape_of(value) or ()
-
-
-def arrays_in(value: Any) -> list[Any]:
-    """Those that own the memory of its arrays, as far as a short search finds them."""
-    found, seen, pending = [], set(), [value]
-    for item in pending:
-        if isinstance(item, np.ndarray):
-            while isinstance(item.base, np.ndarray):
-                item = item.base
-            found.append(item)
-        elif id(item) not in seen and not isinstance(item, (*PLAIN, ModuleType, FunctionType)):
-            seen.add(id(item))
-            pending += gc.get_referents(item)[: max(0, _MOST_OBJECTS_SEARCHED - len(pending))]
-    return found
 
 
 def may_change_receiver(call: Call) -> bool:
@@ -163,8 +144,9 @@ class StandIns:
         sizing = {x: sizing.get(x, x) for x in source.lengths}
         made: dict[int, Any] = {}
         for factory in sorted(source.factories, key=lambda x: max(x.source.lengths, default=0)):
-            value = made[id(factory)] = factory.pick(self._ran(factory.source, sizing))
-            sizing = dict(zip(factory.shape or (), shape_of(value) or (), strict=False)) | sizing
+            value = made[id(factory)] = factory.pick(ran := self._ran(factory.source, sizing))
+            own = dict(zip(factory.shape or (), shape_of(value) or (), strict=False))
+            sizing = own | {k: x for k, x in ran.sizing.items() if k not in own} | sizing
 
         def stand_in(value: Any) -> Any:
             if id(value) not in made:
@@ -196,8 +178,8 @@ class StandIns:
     def _ran(self, source: Source, sizing: Sizing) -> Ran:
         if (kept := self._kept.get(_key(source, sizing))) is not None:
             return kept[0]
-        call, _ = self.call_at(source, sizing)
-        ran = Ran(call.run(), call.args[0] if may_change_receiver(call) else None)
+        call, completed = self.call_at(source, sizing)
+        ran = Ran(call.run(), call.args[0] if may_change_receiver(call) else None, completed)
         self.keep(source, sizing, ran, sum(x.nbytes for x in arrays_in(ran)))
         return ran
 
@@ -274,7 +256,7 @@ def _within(values: Any, sizing: Sizing) -> Any:
     if values.dtype.kind not in "iu" or not values.size or values.min() < 0:
         return values
     most = int(values.max())
-    length = min((x for x in sizing if x > most), default=0)
+    length = min((x for x in sizing if x >= most), default=0)
     if not length or sizing[length] > most or most < length // 2:
         return values
     return (values * (sizing[length] / length)).astype(values.dtype)

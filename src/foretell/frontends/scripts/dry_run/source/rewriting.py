@@ -15,6 +15,11 @@ from typing import Any, TypeVar
 from foretell.forecast.external import Place
 from foretell.frontends.scripts.dry_run.accounts.ledger import Ledger, Statement
 from foretell.frontends.scripts.dry_run.source import syntax
+from foretell.frontends.scripts.dry_run.source.dependencies import (
+    Dependencies,
+    names_assigned,
+    names_read,
+)
 from foretell.frontends.scripts.dry_run.source.syntax import HOOKS, Leaf, LoopFacts, hook
 
 _OPERATORS = {
@@ -43,10 +48,12 @@ class Program:
         self.leaves: list[Leaf] = []
         self.counters: dict[str, bool] = {}
         """Names and attributes that step on from their own value, and whether by a factor."""
+        self.dependencies = Dependencies()
 
     def rewrite(self, tree: ast.Module, path: str) -> ast.Module:
         self.files.add(path)
         self.counters |= syntax.counters_in(tree)
+        self.dependencies.add_module(tree)
         syntax.hoist_declarations(tree)
         preamble, rest = syntax.split_preamble(tree.body)
         body = preamble + _Rewriter(self, path).block(rest)
@@ -91,10 +98,22 @@ class _Rewriter:
             return [start, _with(node, test=self._test(node.test, Leaf(True, None)))]
         if isinstance(node, ast.If):
             wanted, leaves_loop = syntax.way_on(node, is_in_loop=bool(self._loops))
-            test = self._test(node.test, Leaf(wanted, self._loops[-1] if leaves_loop else None))
+            leaf = Leaf(
+                wanted, self._loops[-1] if leaves_loop else None, decides=self._decided_by(node)
+            )
+            test = self._test(node.test, leaf)
             body, orelse = self.block(node.body), self.block(node.orelse)
             return [start, _with(node, test=test, body=body, orelse=orelse)]
+        if isinstance(node, ast.Assign) and isinstance(choice := node.value, ast.IfExp):
+            made = self._choice(choice, frozenset(names_assigned([node])))
+            targets = self._part(node.targets)
+            return [start, _with(node, targets=targets, value=ast.copy_location(made, choice))]
         return [start, self._parts(node)]
+
+    def _decided_by(self, branch: ast.If) -> frozenset[str]:
+        """With the name of the function, if a branch chooses what that returns."""
+        returns = any(isinstance(x, ast.Return) for x in ast.walk(branch))
+        return frozenset([*names_assigned([branch]), *self._scope[-1:] * returns])
 
     def _definition(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> ast.stmt:
         outer = self._scope, self._loops, self._is_in_class
@@ -145,7 +164,7 @@ class _Rewriter:
         if isinstance(node, ast.Constant):
             return node
         number, leaves_loop = len(self._program.leaves), leaf.loop is not None
-        self._program.leaves.append(leaf)
+        self._program.leaves.append(leaf := leaf._replace(reads=frozenset(names_read(node))))
         if (periodic := syntax.periodic_parts(node)) is not None and not leaves_loop:
             made = hook("periodic", number, *map(self._expression, periodic[:3]), periodic[3])
         elif leaves_loop and isinstance(node, ast.Compare) and (name := _operator_of(node)):
@@ -177,9 +196,12 @@ class _Rewriter:
         if isinstance(node, ast.Lambda):
             return _with(node, body=_either_value(node.body, self._expression(node.body)))
         if isinstance(node, ast.IfExp):
-            body, orelse = self._expression(node.body), self._expression(node.orelse)
-            return ast.IfExp(self._test(node.test, Leaf(None, None)), body, orelse)
+            return self._choice(node, frozenset())
         return self._parts(node)
+
+    def _choice(self, node: ast.IfExp, assigned: frozenset[str]) -> ast.expr:
+        body, orelse = self._expression(node.body), self._expression(node.orelse)
+        return ast.IfExp(self._test(node.test, Leaf(None, None, decides=assigned)), body, orelse)
 
     def _call(self, node: ast.Call) -> ast.expr:
         name = syntax.name_of(node.func)

@@ -34,6 +34,9 @@ class Leaf(NamedTuple):
     """It is in the test of a `while`."""
     names: tuple[str, ...] = ()
     """The variables and attributes that it compares."""
+    reads: frozenset[str] = frozenset()
+    decides: frozenset[str] = frozenset()
+    """The names that are assigned in the branches which the condition chooses between."""
 
 
 def hook(name: str, *arguments: Any) -> ast.expr:

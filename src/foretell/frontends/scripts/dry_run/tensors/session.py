@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from foretell.forecast.external import ExternalForecast, Note
+from foretell.forecast.external import ExternalForecast
 from foretell.frontends.scripts.dry_run.loops.iterators import generators_in
 from foretell.frontends.scripts.dry_run.operations.following import Following
 from foretell.frontends.scripts.dry_run.run import Run
@@ -34,6 +34,8 @@ _DIRECT = ("tensor", "as_tensor", "asarray", "from_numpy", "is_available")
 """These take what is not there as it is, or look at who calls them."""
 _MOST_LAYERS, _MOST_UNROLLED = 256, 4096
 _BYTES_OF_THE_LIBRARY = 2e8
+_LEAST_SHARE_ON_THE_HOST = 0.01
+"""Below this share, the network is on the GPU, and the host's peak is not split by purpose."""
 _MARGIN = 1.2
 """How much of the heap lies in holes differs from run to run."""
 
@@ -120,8 +122,9 @@ class Session:
         peak = peak._replace(high=max(peak.high, peak.bytes * _MARGIN))
         forecast = forecast._replace(peak=peak, gpu=self._charging.on_gpu())
         if forecast.gpu is None:
-            unused = [Note(None, "nothing is put on the GPU")] * bool(self._run.machine.gpu)
-            return forecast._replace(assumptions=[*forecast.assumptions, *unused])
+            return forecast
+        if sum(size for _, size in peak.shares[:-1]) < _LEAST_SHARE_ON_THE_HOST * peak.bytes:
+            forecast = forecast._replace(peak=peak._replace(shares=()))
         operations = [x._replace(is_on_gpu=x.name.endswith(ON_GPU)) for x in forecast.operations]
         return forecast._replace(operations=operations)
 

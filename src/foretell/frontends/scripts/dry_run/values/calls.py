@@ -152,3 +152,5 @@ class Outcome(NamedTuple):
     """The array that it changes, and the part of it."""
     changed: tuple[NewObject, Mapping[str, Any]] | None = None
     """What its first operand, an object, becomes, and the attributes that it has set."""
+    has_estimated_rows: bool = False
+    """The result is one array, longer than any operand, and its length is extrapolated."""

@@ -90,11 +90,14 @@ def filled(elements: Any, shape: Sequence[int], seed: int = 0) -> Any:
     if not is_real or len(np.unique(elements)) <= COUNT // 2:
         return np.resize(elements[places.round().astype(np.intp)], shape)
     drawn, copies = _between(np.sort(elements), places), -(-size // len(places))
-    # Each copy is shifted a little, so that distinct values stay distinct.
+    # Each copy is shifted a little, so that distinct values stay distinct. It is also reordered,
+    # or else each row of a table of points would have a close neighbour in every copy.
     spacing = float(np.nanmedian(np.diff(np.sort(elements)))) * COUNT / len(places)
     shifts = (np.arange(copies) * (spacing / copies)).astype(elements.dtype)
     made = np.empty(copies * len(drawn), elements.dtype)
-    np.add(shifts[:, None], drawn, out=made.reshape(copies, -1))
+    order = np.random.default_rng(seed).permutation(len(drawn) if copies > 1 else 0)
+    for at, part in enumerate(made.reshape(copies, -1)):
+        np.add(drawn := drawn.take(order) if at else drawn, shifts[at], out=part)
     return made[:size].reshape(shape)
 
 

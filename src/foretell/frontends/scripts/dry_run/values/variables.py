@@ -67,6 +67,8 @@ def _named(is_own: Callable[[str], bool]) -> list[Variable]:
                 if not _HAS_LIVE_LOCALS:
                     names.clear()  # it is a copy, which would keep dead arrays alive
         frame = frame.f_back
+    if is_own((main := vars(sys.modules["__main__"])).get("__file__") or ""):
+        modules[id(main)] = main  # the script's variables outlive its frame
     for names in modules.values():
         found += [Variable(k, names, k, x) for k, x in names.items() if not k.startswith("__")]
     return found
