@@ -112,13 +112,13 @@ def compare(name, function, args, kwargs):
     print(f"| {name} | {cells} | {times[0] / min(times[1:3]):.2f} |")
 
 
-def lazy_loop(trips=600):
+def lazy_loop(iterations=600):
     lazy_x, w = ft.asarray(X), ft.asarray(W)
     start = time.perf_counter()
-    for _ in range(trips):
+    for _ in range(iterations):
         w = step(np, lazy_x, Y, w, 0.1)
         w.compute()
-    return (time.perf_counter() - start) / trips * 1e6
+    return (time.perf_counter() - start) / iterations * 1e6
 
 
 def import_seconds(statements, rounds=9):

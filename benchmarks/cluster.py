@@ -89,8 +89,8 @@ WORK = {
 
 def make_data(folder, rows):
     for seed, (name, cols) in enumerate((("X", COLS), ("y", 1))):
-        cells = np.lib.format.open_memmap(folder / f"{name}.npy", "w+", shape=(rows, cols))
-        np.random.default_rng(seed).random(out=cells)
+        elements = np.lib.format.open_memmap(folder / f"{name}.npy", "w+", shape=(rows, cols))
+        np.random.default_rng(seed).random(out=elements)
 
 
 def script(folder, text):

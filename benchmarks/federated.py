@@ -1,7 +1,7 @@
 """The library's algorithms over three aggregates-only sites, with TLS and client certificates.
 
 For each: the difference from the local result, the bytes that leave one site, the forecast of those
-given the run's trips, and the time against a local run. Needs the `dev` group, for trustme.
+given the run's iterations, and the time against a local run. Needs the `dev` group, for trustme.
 
     python benchmarks/federated.py [ROWS ...]
 """

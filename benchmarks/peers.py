@@ -48,13 +48,13 @@ def sparse(n, m, k):
 
 
 def sampled(X, U, V):
-    """U @ V.T at the stored cells of X, in cache-sized pieces."""
+    """U @ V.T at the stored elements of X, in cache-sized pieces."""
     rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
-    cells = np.empty(X.nnz)
+    elements = np.empty(X.nnz)
     for at in range(0, X.nnz, 4096):
         part = slice(at, at + 4096)
-        cells[part] = np.einsum("ij,ij->i", U.take(rows[part], 0), V.take(X.indices[part], 0))
-    return cells
+        elements[part] = np.einsum("ij,ij->i", U.take(rows[part], 0), V.take(X.indices[part], 0))
+    return elements
 
 
 # Each workload is a generator: it yields its inputs when they are ready, then its result.

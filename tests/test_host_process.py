@@ -1,5 +1,6 @@
 """As a library, foretell leaves the state of the process alone, and needs no more stack for it."""
 
+import csv
 import json
 import signal
 import subprocess
@@ -72,6 +73,13 @@ def test_the_state_is_the_same_before_during_and_after_calls(tmp_path):
     (tmp_path / "host.py").write_text(WATCHED_CALLS)
     ran = subprocess.run([sys.executable, "host.py"], cwd=tmp_path, capture_output=True, text=True)
     assert (ran.stdout, ran.returncode) == ("Infinity\n", 0), ran.stderr
+
+
+def test_reading_a_long_field_leaves_the_csv_modules_limit(tmp_path):
+    limit = csv.field_size_limit()
+    (path := tmp_path / "notes.csv").write_text(f'note,size\n"{"a, " * limit}",1\nshort,2\n')
+    assert printed(f"print(nrow(read('{path}', data_type='frame', header=TRUE)))") == ["2"]
+    assert csv.field_size_limit() == limit
 
 
 def test_only_the_thread_that_asks_has_its_warnings_ignored():

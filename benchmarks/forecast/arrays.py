@@ -98,11 +98,11 @@ PROGRAMS = {
 
 def some_array(shape, dtype):
     """Made with no large temporary, which would count towards the peak."""
-    cells = np.sin(np.arange(20_011.0) ** 2) ** 2 * (255 if np.dtype(dtype).kind == "u" else 1)
+    elements = np.sin(np.arange(20_011.0) ** 2) ** 2 * (255 if np.dtype(dtype).kind == "u" else 1)
     array = np.empty(shape, dtype)
-    for start in range(0, array.size, len(cells)):
-        stretch = array.reshape(-1)[start : start + len(cells)]
-        stretch[:] = cells[: len(stretch)]
+    for start in range(0, array.size, len(elements)):
+        stretch = array.reshape(-1)[start : start + len(elements)]
+        stretch[:] = elements[: len(stretch)]
     return array
 
 

@@ -11,6 +11,7 @@ from foretell.io.room import require_memory
 from foretell.io.source import Part
 from foretell.io.text import lines
 from foretell.io.text.lines import Chunk, chunk_of
+from foretell.support.forks import new_lock
 from foretell.support.lazy import np
 
 BROKEN_QUOTES = "a quoted field is not closed, or has text after its closing quote"
@@ -20,6 +21,7 @@ _COMMENT = re.compile(r"#+ |#[A-Za-z][a-z]")  # unlike #N/A or #DIV/0!
 _COMMENT_OR_WORD = re.compile(r'^ *#+ .*|"[^"]*"(?!\S)|[^ \t\r\n]+')
 _BYTES_FOR_A_FIELD, _COPIES_OF_THE_TEXT = 150, 5
 _STAND_INS = [bytes([code]) for code in (*range(1, 9), *range(14, 32))]
+_FIELD_LIMIT_LOCK = new_lock()
 
 
 class Record(NamedTuple):
@@ -65,11 +67,10 @@ def records(
     text, mark = with_one_byte(text, sep)
     text = unpadded(text, mark) if b'"' in text else text
     texts = [line.decode(errors="replace") for line in text.splitlines(keepends=True)]
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     reader, at = csv.reader(texts, delimiter=mark.decode(), strict=True), 0
     while at < len(texts):
         try:
-            fields = next(reader)
+            fields = _next_fields(reader, len(text))
         except csv.Error as error:
             yield Record(first_line + at, [texts[at].strip()], True, "end of data" in str(error))
         else:
@@ -79,6 +80,17 @@ def records(
                 fields = [field.replace(mark.decode(), sep) for field in fields]
             yield Record(first_line + at, [x.strip() for x in fields] if trim else fields)
         at = reader.line_num
+
+
+def _next_fields(reader: Iterator[list[str]], longest: int) -> list[str]:
+    """The limit on a field's length is shared with the host program, so it is put back."""
+    with _FIELD_LIMIT_LOCK:
+        limit = csv.field_size_limit()
+        csv.field_size_limit(max(limit, longest))
+        try:
+            return next(reader)
+        finally:
+            csv.field_size_limit(limit)
 
 
 def require_room_to_split(part: Part, size: int, fields: int, room: float) -> None:
