@@ -30,8 +30,7 @@ _LONGEST_DESCRIBED = 64
 
 
 def readings(inputs: Mapping[str, Any]) -> Iterator[Kinds]:
-    """The ways to read the inputs: first as their usual kinds, then with more and more as the
-    other."""
+    """The ways to read the inputs: all as their usual kind, then ever more as their other one."""
     yield {}
     others = [(name, kind) for name, x in inputs.items() if (kind := _other_kind(name, x))]
     subsets = (x for count in range(1, len(others) + 1) for x in combinations(others, count))

@@ -59,8 +59,7 @@ def replay(
 def replayed(
     item: LineageItem, inputs: Inputs, settings: Settings, write: Sequence[Any] | None = None
 ) -> Value:
-    """The item's value. `write` gives the other operands of `write`, to send it to a file
-    instead."""
+    """The item's value. Given the other operands of `write`, it goes to a file instead."""
     items = item._items
     order = items.ancestry([item._number])
     for number in order:

@@ -238,8 +238,7 @@ class Info(NamedTuple):
         )
 
     def widen(self, other: Info) -> Info:
-        """Like `join`, but whatever still changes becomes unknown, so that a loop's sizes
-        converge."""
+        """Like `join`, but what still changes becomes unknown, so that a loop's sizes converge."""
         joined = self.join(other)
         if joined == self or joined.kind is not self.kind:
             return joined

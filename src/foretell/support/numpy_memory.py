@@ -40,7 +40,6 @@ def copy_of(capsule: object) -> Handler:
 
 
 def capsule_of(handler: Handler, *needed: object) -> object:
-    """A capsule for the handler. Neither it nor `needed` is freed, as arrays may outlive
-    modules."""
+    """A capsule for the handler. It and `needed` are never freed, as arrays outlive modules."""
     ctypes.pythonapi.Py_IncRef(py_object((handler, needed, _CAPSULE_NAME)))
     return new_capsule(ctypes.addressof(handler), _CAPSULE_NAME, None)

@@ -11,8 +11,7 @@ from foretell.support.permissions import access_to, grant
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    """Writes so that a reader sees the old file or the new one. Pipes and devices are not
-    replaced."""
+    """Writes so that a reader sees the old file or the new. A pipe or device is written into."""
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             with open(path, "wb") as stream:

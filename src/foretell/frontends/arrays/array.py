@@ -56,8 +56,7 @@ class Array(Holder, NumPyMethods):
     __hash__ = None  # type: ignore[assignment]
 
     def _foretell_at_sites(self) -> Any:
-        """The value to pass to DML if it derives from a federated matrix, whose rows must stay
-        put."""
+        """The value as an input of DML if it is federated, so that its rows stay at the sites."""
         graph = Graph([(term := self._foretell_term).node])
         if graph.is_federated and term.shape and evaluation.is_computable(graph):
             return evaluation.kept_value(as_matrix(term.node), DEFAULT_SETTINGS)

@@ -87,8 +87,7 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any
 
 @contextmanager
 def _planning() -> Iterator[bool]:
-    """Yields whether to plan the loop. If the `with` block does not return, Python runs the
-    loop."""
+    """Yields whether to plan the loop. Python runs it if the `with` block does not return."""
     mode = InPython.NEVER if in_a_scope() else LOOPS_IN_PYTHON.get()
     with nullcontext() if mode is InPython.NEVER else suppress(NoValueError):
         yield mode is not InPython.ALWAYS
@@ -235,8 +234,7 @@ def _condition(value: Any) -> Term:
 
 
 def _truth(boolean: Node) -> Node:
-    """The condition as a conjunction of scalars, in which a forecast may find an iteration
-    limit."""
+    """The condition as a conjunction of scalars, where a forecast may find an iteration limit."""
     inputs = boolean.inputs
     if inputs and boolean.op in _CONJUNCTIONS and all(x.typed == (0, BOOL) for x in inputs):
         return node("&", *map(_truth, inputs))

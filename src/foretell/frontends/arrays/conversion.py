@@ -51,8 +51,7 @@ def term_of(value: Any) -> Term:
 
 
 def operand_terms(operands: Sequence[Any]) -> list[Term]:
-    """The operands as terms. Beside floats, a Python integer of any size is rounded, as in
-    NumPy."""
+    """The operands as terms. As in NumPy, a huge Python integer is rounded beside floats."""
     for operand in operands:
         if type(operand) is int and abs(operand) > EXACT_INTEGERS:
             break

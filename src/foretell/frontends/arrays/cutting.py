@@ -15,8 +15,7 @@ _last_cut: ContextVar[CodePosition | None] = ContextVar("last_cut", default=None
 
 
 def limit_history(node: Node) -> None:
-    """Computes a node that is too deep, preferably at the last cut's position, to reuse that
-    plan."""
+    """Computes a deep node, preferably where the last cut was, to reuse that cut's plan."""
     if node.depth < DEEPEST_HISTORY or in_a_scope():
         return
     is_due = _last_cut.get() in (None, node.called_at) or node.depth >= 2 * DEEPEST_HISTORY

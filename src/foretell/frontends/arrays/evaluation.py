@@ -134,8 +134,7 @@ def evaluate_alone(graph: Graph, settings: Settings) -> Sequence[Value]:
 
 
 def _collecting(graph: Graph) -> Graph:
-    """Collects the roots in the plan, so that a private result is refused before any work is
-    done."""
+    """Collects the roots in the plan, so that a private result is refused before any work."""
     return Graph([x if x.op == "write" else Node("<collected>", (x,)) for x in graph.roots])
 
 

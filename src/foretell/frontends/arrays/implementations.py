@@ -41,8 +41,7 @@ view_rule_of = _view_rules.get
 def implements(
     *functions: object, view: ViewRule | None = None
 ) -> Callable[[_Function], _Function]:
-    """Registers an implementation. One with a `view` must itself give its result NumPy's
-    strides."""
+    """Registers an implementation. One with a `view` must set NumPy's strides itself."""
 
     def register(implementation: _Function) -> _Function:
         _implementations.update(dict.fromkeys(functions, implementation))

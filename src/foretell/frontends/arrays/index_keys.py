@@ -41,14 +41,12 @@ class Key(NamedTuple):
 
     @property
     def is_separated(self) -> bool:
-        """Whether a slice, None or an ellipsis separates the advanced indices. The key must have
-        arrays."""
+        """Whether a slice, None or an ellipsis separates the key's advanced indices."""
         return self._picking[-1] - self._picking[0] >= len(self._picking)
 
     @property
     def picked_axis(self) -> int:
-        """The result's axis at which the index arrays' shape goes: the first, if they are
-        separated."""
+        """The result's axis where the index arrays' shape goes: 0 if they are separated."""
         before = self.parts[: self._picking[0]]
         return 0 if self.is_separated else sum(x is not Ellipsis for x in before)
 
@@ -128,8 +126,7 @@ def _picks_some(index: Term) -> bool:
 
 
 def _checked(index: Term | int, target: Term, axis: int, picks_some: bool) -> Term | int:
-    """Checks an index against its axis. Like NumPy, it skips the arrays of a key that picks
-    nothing."""
+    """Checks an index against its axis. As in NumPy, arrays that pick nothing are skipped."""
     if isinstance(index, Term) and index.dtype == BOOL:
         sides = target.shape[axis : axis + index.ndim]
         if any(map(differ, index.shape, sides)):

@@ -114,8 +114,7 @@ def _view_strides(target: Term, key: Key) -> Strides:
 
 
 def _copy_strides(target: Term, key: Key, picked: Term) -> Strides:
-    """The strides of advanced indexing: the indexed axes first, then the rest in the target's
-    order."""
+    """NumPy's strides for advanced indexing: indexed axes first, then the target's order."""
     if not layouts.has_order(picked.shape):
         return PACKED
     indices, order = [x for x in key.arrays if x.dtype != BOOL], layouts.axis_order(target)

@@ -83,8 +83,7 @@ def following(shape: Shape, operands: Iterable[Term]) -> Strides:
 
 
 def in_order(shape: Shape, axes: Sequence[int] | None) -> Strides:
-    """The strides of a new array, given its axes from slowest to fastest. Short ones may be
-    missing."""
+    """A new array's strides, given its axes from slowest to fastest. Short ones are optional."""
     if not has_order(shape):
         return PACKED
     long_axes = [at for at in axes or () if shape[at] != 1]
@@ -126,8 +125,7 @@ def is_contiguous(term: Term, order: str) -> bool | None:
 
 
 def of_input(array: Any) -> Strides:
-    """An input's strides. All non-contiguous arrays count as one kind, so `jit` traces only
-    once."""
+    """An input's strides. All non-contiguous layouts count as one, so `jit` traces them once."""
     flags = array.flags
     if flags.c_contiguous:
         return PACKED

@@ -61,8 +61,7 @@ class Subgraph(NamedTuple):
 
 
 class Control(NamedTuple):
-    """A loop or a branch. Its node's inputs are the bounds or condition, then the initial
-    values."""
+    """A loop or a branch. Its node's inputs are the bounds or condition, then initial values."""
 
     keyword: str
     carried: tuple[Node, ...]
@@ -101,8 +100,7 @@ class Node:
         self.was_computed = False
         """The node has been part of a computation."""
         self.typed: tuple[int, Any] | None = None
-        """The rank and dtype of the node's array. None for a scalar, or if no term holds the
-        node."""
+        """The rank and dtype of the array. None for a scalar, or if no term holds the node."""
         self.is_converted = False
         """The node gives a scalar or a matrix, which must be converted to that array."""
         deepest, is_abstract = -1, op in _VALUELESS

@@ -64,8 +64,7 @@ def on_numbers(name: str, terms: Sequence[Term], dtype: np.dtype[Any]) -> Term |
 
 
 def _suits_integers(name: str, terms: Sequence[Term]) -> bool:
-    """Whether the IR's integers match NumPy here. They never wrap around, and divide towards
-    zero."""
+    """Whether the IR's integers, which never wrap and divide towards zero, match NumPy here."""
     if any(x.dtype != INT for x in terms):
         return False
     if name in _OF_NATURALS:

@@ -67,8 +67,7 @@ def _owner(array: Any) -> Any:
 
 
 def mark_outdated(array: Any) -> None:
-    """Records that `array += x` has rebound one name to a lazy array, and left any aliases
-    stale."""
+    """Records that `array += x` rebound one name to a lazy array, and left any alias stale."""
     if scope := current_scope():
         scope.outdated.append(ref(_owner(array)))
 

@@ -101,8 +101,7 @@ class StatementSpans(Spans):
 
 
 def _first_lines(text: str) -> dict[int, int]:
-    """Maps each continuation line of a statement, or of a compound one's head, to its first
-    line."""
+    """Maps each continuation line of a statement, or of a block's head, to its first line."""
     import ast
 
     try:

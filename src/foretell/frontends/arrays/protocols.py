@@ -165,8 +165,7 @@ def _viewed(
 
 
 def _operands(arguments: Iterable[Any]) -> list[Any]:
-    """The arguments with lists flattened, as `concatenate` and `block` take their arrays in
-    lists."""
+    """The arguments with lists flattened, as `concatenate` and `block` take lists of arrays."""
     return [
         x for given in arguments
         for x in (_operands(given) if type(given) in (list, tuple) else (given,))

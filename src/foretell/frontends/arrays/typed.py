@@ -93,8 +93,7 @@ def _result_types(name: str, *outlines: Any) -> list[_Type]:
 
 
 def _info_of(outline: Any) -> Info:
-    """The info for a (shape, dtype) pair, a constant, or an ellipsis that stands for any
-    integer."""
+    """The info for a (shape, dtype) pair, a constant, or an ellipsis for any integer."""
     if isinstance(outline, tuple):
         return array_info(outline[0], outline[1].name)
     return INTEGER if outline is ... else constant(outline)

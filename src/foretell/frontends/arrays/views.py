@@ -101,8 +101,7 @@ class Holder:
         return view
 
     def _view_or_copy(self, term: Term) -> Self:
-        """A result that may be a view or a copy in NumPy. Once either changes, the other is
-        unusable."""
+        """A result that may be a view or a copy. Once either changes, the other is unusable."""
         other = type(self)(term)
         other._may_share_with(self._memory)
         return other

@@ -57,8 +57,7 @@ def builtin_call(body: BodyBuilder, builtin: Builtin, call: Call, operands: Sequ
 
 
 def _respelled(operand: Hop, written: Expression, parameter: Parameter) -> Hop:
-    """Converts a literal as SystemDS does, which passes options as text: "TRUE" to TRUE, 1 to a
-    path."""
+    """Converts a literal, as SystemDS passes options as text: "TRUE" is TRUE, and 1 a path."""
     if operand.op != LITERAL:
         return operand
     accepts, value = parameter.accepts, operand.payload

@@ -87,8 +87,7 @@ class ExpressionParser(TokenStream):
         return Operation(span, "!" if symbol.kind == "!" else "<minus>", (operand,))
 
     def _at_targets(self) -> bool:
-        """Whether `[a, b] =` follows. Line breaks mean nothing, so it could be mistaken for an
-        index."""
+        """Whether `[a, b] =` follows, which looks like an index as line breaks mean nothing."""
         return self.ahead(1).kind == NAME and self.position in self._assigned_brackets
 
     @cached_property

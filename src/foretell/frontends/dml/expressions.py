@@ -54,16 +54,14 @@ class ExpressionTranslator:
         self._module = module
         self._body = body
         self._aliases = aliases
-        """For a default value: the temporary that holds each parameter. No other name is
-        visible."""
+        """For a default value: the temporary for each parameter. No other name is visible."""
         self._hoisted: dict[int, str] = {}
 
     def value(self, expression: Expression) -> Hop:
         return self.values([expression])[0]
 
     def values(self, expressions: Sequence[Expression]) -> list[Hop]:
-        """The expressions as hops in the current block. Parts that need their own block run
-        first."""
+        """The expressions as hops in this block. Parts that need their own block run first."""
         for expression in expressions:
             for part in self._parts(expression):
                 if (
@@ -104,8 +102,7 @@ class ExpressionTranslator:
             self._body.end_block()
 
     def without_surplus(self, call: Call, targets: Sequence[Target]) -> Sequence[Target]:
-        """The targets that get a result. As in SystemDS, another is an error only when it is
-        read."""
+        """The targets that get a result. As in SystemDS, others are errors only when read."""
         callee = self._callee(call)
         if not isinstance(callee, UserFunction):
             return targets
@@ -269,8 +266,7 @@ class ExpressionTranslator:
 
 
 def _negates_comparison(equality: Operation) -> bool:
-    """Whether to read `(X < 1) == 0` as `X >= 1`, which is 0 for NaN. SystemDS's scripts need
-    that."""
+    """Whether `(X < 1) == 0` means `X >= 1`, which is 0 for NaN, as SystemDS's scripts expect."""
     if not equality.span.source.name.startswith(JAR_PREFIX):
         return False
     compared, zero = equality.operands

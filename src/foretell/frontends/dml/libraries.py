@@ -45,8 +45,7 @@ class FolderLibrary:
 
 
 class SystemdsLibrary:
-    """The DML in SystemDS's jar, if its package is installed. It is not imported and needs no
-    Java."""
+    """The DML in SystemDS's jar, if it is installed. This needs no import and no Java."""
 
     _FUNCTIONS = "scripts/builtin"
 

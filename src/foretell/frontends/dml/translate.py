@@ -171,8 +171,7 @@ class _BodyTranslator:
         )
 
     def _for_keeping_counter(self, loop: syntax.For) -> None:
-        """Translates a loop. The IR drops its counter afterwards, so a needed last value is copied
-        out."""
+        """Translates a loop, and copies out the counter's last value if that is needed."""
         if loop.options is not None or loop.counter.name not in self._outliving_counters:
             self._for(loop)
             return

@@ -172,8 +172,7 @@ class _Call:
             call = call._caller
 
     def _helper(self, number: int, callee: Any) -> Any:
-        """Wraps a callee so that it runs in parts too, unless it is from another installed
-        package."""
+        """Wraps a callee to run in parts too, unless it is from another installed package."""
         function = callee.__func__ if type(callee) is MethodType else callee
         if type(function) is FunctionType and self._depth < _DEEPEST_HELPER:
             package = str(self._namespace.get("__name__")).partition(".")[0]

@@ -40,8 +40,7 @@ class CompiledTrace:
     def __init__(self, prepared: Prepared, constants: Sequence[Value]) -> None:
         self.prepared, self.constants = prepared, constants
         self.changed: list[int | None] = []
-        """For each of the first results, the position of the input whose final value it is, if
-        any."""
+        """For each of the first results, the input whose final value it is, if any."""
         self.works_in_place = False
 
     def through_the_executor(self, *given: Value) -> list[Value] | None:

@@ -187,8 +187,7 @@ def _items(kinds: frozenset[type], values: Any, tags: Any = None) -> list[Any]:
 
 
 def _laid_out(array: TracedArray, term: Term, variable: str) -> tuple[Node | None, str]:
-    """A result in NumPy's layout: the plan gives its slowest axis first, and NumPy transposes it
-    back."""
+    """A result in NumPy's layout: the plan puts the slowest axis first, and NumPy undoes that."""
     if not term.shape:
         return term.node, variable
     order = [*range(term.ndim)]

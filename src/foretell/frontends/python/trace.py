@@ -180,8 +180,7 @@ class Trace:
         """For `explain`, the objects from outside, which any region may change."""
         self.controls: list[Node] = []
         self.aliases: dict[Node, Node] = {}
-        """For each array that a loop only reads, maps its node in the loop to its node before
-        it."""
+        """For each array that a loop only reads: from its node inside to its node before."""
         self.recursive_calls = 0
         self.open_calls: list[tuple[Any, int]] = []
         """The code of each open call, and the number of regions at its start."""
@@ -211,8 +210,7 @@ class Trace:
         self._stand_ins: dict[int, StandIn] = {}
         with opened(self.scope):
             self.checks = self.counter(True)
-            """A value that is threaded through each `require`, so that the plan keeps the
-            checks."""
+            """Each `require` updates this value, so that the plan keeps the checks."""
 
     def refuse(self, reason: str, called_at: CodePosition | None = None) -> None:
         """Stops the trace, as Python must run this step. `explain` notes that, and continues."""
@@ -302,8 +300,7 @@ class Trace:
         return [*self._stand_ins.values()]
 
     def admit(self, value: Any, variable: str, label: str | None = None) -> Any:
-        """What the function gets for an outside value. Adds guards that later calls have a like
-        one."""
+        """What the function gets for an outside value. Guards require a like one later."""
         if variable not in self._by_variable:
             if label is not None:
                 self.labels[variable] = label
@@ -410,8 +407,7 @@ class Trace:
         ]
 
     def require_distinct_objects(self) -> None:
-        """Guards that the outside objects stay distinct, if the code uses `is` and so could
-        tell."""
+        """Guards that the outside objects stay distinct, if the code uses `is`."""
         names = [name for value, name, _ in self._admitted.values() if type(value) is not tuple]
         if self.compares_identity:
             self.guards.miss_if(f"len({{{', '.join(f'id({x})' for x in names)}}}) != {len(names)}")
@@ -471,8 +467,7 @@ class Trace:
         return self._stand_ins.setdefault(id(lazy), StandIn(self, record))
 
     def release(self) -> None:
-        """Breaks the cycles between the trace and its stand-ins, which keep the user's arrays
-        alive."""
+        """Breaks the cycles with the stand-ins, which would keep the user's arrays alive."""
         self.scope.is_open = False
         vars(self).clear()
 

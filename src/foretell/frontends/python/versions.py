@@ -92,8 +92,7 @@ class Versions:
         return DECLINED if result is MISS else result  # another thread may have changed something
 
     def _is_due(self, args: Any) -> bool:
-        """Whether to trace now. After the first few, small calls are traced at growing
-        intervals."""
+        """Whether to trace now. After the first few, small calls wait ever longer."""
         is_costly = not self._is_whole_function and self._steps_again > _STEPS_TRACED_AGAIN
         if self._traces < _EAGER_TRACES and not is_costly:
             return True
@@ -129,8 +128,7 @@ class Versions:
                 trace.release()
 
     def _planned(self, trace: Tracer, result: Any) -> Version | Refused | None:
-        """The version for a trace, or a refusal. None if the function should be traced
-        differently."""
+        """The trace's version or refusal. None if the function should be traced differently."""
         from foretell.frontends.python.gain import NoGain
         from foretell.frontends.python.plans import version_of
         from foretell.frontends.python.trace import Refusal
@@ -193,8 +191,7 @@ _last_seen: tuple[Any, list[Any], bool] = MISS, [], False
 
 
 def warnings_are_errors() -> bool:
-    """Whether NumPy would do more than warn of an overflow or a division by zero, which plans do
-    not detect."""
+    """Whether NumPy would do more than warn of a floating-point error, which plans miss."""
     global _last_seen
     modes, filters = _error_modes(None), warnings.filters
     known_modes, known_filters, answer = _last_seen

@@ -80,8 +80,7 @@ def entries(given: Any) -> list[Any]:
 
 
 def lines_along(value: Any, axis: Any) -> tuple[Term, int]:
-    """The array and its normalized axis. The array is flattened if it is 0-d or the axis is
-    None."""
+    """The array, flattened if it is 0-d or the axis is None, and its normalized axis."""
     term = array_of(value)
     term = flat(term) if axis is None or not term.shape else term
     return term, axis_or_first(axis, term.ndim)

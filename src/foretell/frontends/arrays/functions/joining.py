@@ -192,8 +192,7 @@ def keeps_two_axes(term: Term) -> bool:
 
 
 def _each_times(term: Term, counts: dict[int, Term], *, together: bool) -> Term:
-    """Repeats the array along some axes: as `repeat` does if `together`, and otherwise as
-    `tile`."""
+    """Repeats the array along some axes: like `repeat` if `together`, or else like `tile`."""
     counts = {at: x for at, x in counts.items() if x.constant != 1}
     for count in counts.values():
         term = axes.provided(term, count, ">=", 0, "negative dimensions are not allowed")

@@ -109,8 +109,7 @@ class Accesses:
         self._known.update({target.variable.name: known for target in targets})
 
     def _read(self, expression: Expression, *, in_condition: bool = False) -> None:
-        """Records reads. SystemDS ignores those in conditions, so conflicts there are not
-        errors."""
+        """Records reads. As in SystemDS, a conflict within a condition is not an error."""
         pending = [expression]
         while pending:
             match part := pending.pop():

@@ -23,8 +23,7 @@ _WAYS_OUT = "; use for, or add check=0 if that cannot happen"
 def parallelism(
     loop: syntax.For, body: Usage, assigned_before: Collection[str], arguments: Mapping[str, Scalar]
 ) -> Parallelism:
-    """How a parfor may run. A certain dependency is an error; a possible one makes it run in
-    order."""
+    """How a parfor may run. A certain dependency is an error, and a possible one forces order."""
     checked = _whole_option(loop, "check", arguments) != 0
     accesses = Accesses(loop)
     iterations = _iterations(loop)

@@ -83,8 +83,7 @@ class Interval(NamedTuple):
 
 
 def counted_interval(first: Interval, last: Interval) -> Interval | None:
-    """The values that a loop counts through, up or down. Symbols are assumed to be positive
-    sizes."""
+    """The values that a loop counts through, up or down. Symbols are taken to be positive."""
     # A batch that ends at min(n, ...) is taken to end no earlier than it starts.
     if not first.is_point or not (last.is_point or is_open(last.low)):
         return None
@@ -103,8 +102,7 @@ def _never_negative(value: Polynomial) -> bool:
 def interval_of(
     expression: Expression, known: Mapping[str, Interval | None], changing: Container[str]
 ) -> Interval | None:
-    """An expression's bounds, or None if it is no polynomial. An invariant part becomes a
-    symbol."""
+    """An expression's bounds, or None if it is no polynomial. Invariant parts are symbols."""
     stack: list[tuple[Interval | None, bool]] = []
     for part in subexpressions(expression):
         first = len(stack) - len(operands_of(part))

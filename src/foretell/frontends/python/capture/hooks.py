@@ -67,8 +67,7 @@ class Hooks:
         return branches.chosen(self._trace, test, yes, no)
 
     def assumed(self, test: Any, expected: bool) -> bool:
-        """A test whose other arm raises. If it depends on data, the plan fails in that arm's
-        place."""
+        """A test whose other arm raises. If it depends on data, the plan fails there instead."""
         holds = condition(self._trace, test)
         if isinstance(holds, bool):
             return holds

@@ -109,8 +109,7 @@ class LoopState:
         return [x for name in self._first for x in joins.nodes_of(paths[name], self._types[name])]
 
     def _learn_of_arrays(self, values: dict[str, Any]) -> None:
-        """Finds arrays that return to their variables, which are updated in place and not
-        carried."""
+        """Finds arrays that return to their variables. They are updated in place, not carried."""
         trace, hints = self._trace, self._trace.hints
         if moved := [x for x in self._steady if values[x] is not self._entry[x]]:
             trace.stop(f"a loop assigns another array to {moved[0]} in some iterations")

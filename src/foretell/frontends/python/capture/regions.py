@@ -31,8 +31,7 @@ class Adopted(NamedTuple):
 
 class Region:
     def __init__(self, trace: Trace, objects: Iterable[Any], *, iterations: float | None) -> None:
-        """`objects` are those that the code names. `iterations` is an estimate; None for a
-        branch."""
+        """`objects` are those that the code names. `iterations` is None for a branch."""
         self.most_iterations, self.has_exact_iterations = (
             1 if iterations is None else math.inf,
             False,
@@ -88,8 +87,7 @@ class Region:
         adopted.owner._replace_term(adopted.inside)
 
     def end(self) -> None:
-        """Restores everything to its state before the region. The scopes stay open for its
-        results."""
+        """Restores the state from before the region. The scopes stay open for its results."""
         trace = self._trace
         for container, parts in self._contents:
             if [*map(id, _parts(trace, container))] != [*map(id, parts)]:

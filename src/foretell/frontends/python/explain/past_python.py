@@ -268,8 +268,7 @@ class PastPythonTracer(ExplainTracer):
             raise Retrace
 
     def start_again(self) -> None:
-        """Counts a restart. Once tracing has taken too long, control flow is no longer
-        rewritten."""
+        """Counts a restart. After too much tracing, control flow is no longer rewritten."""
         self.findings.steps += _STEPS_TO_START
         self.hints.rewrites &= self.findings.steps < 2 * _MOST_STEPS_IN_ALL_TRACES
 

@@ -68,11 +68,9 @@ class ExplainTracer(Tracer):
         self._iterations: dict[int, int] = {}
         """By depth, the iterations of the open loops so far."""
         self._frames: list[FrameType] = []
-        """The frames that were open at the last step. A frame that has ended keeps its
-        variables."""
+        """The frames that were open at the last step. An ended frame keeps its variables."""
         self._names: dict[Node, tuple[int, str]] = {}
-        """For each node, the depth of the outermost function that held it, and the variable
-        there."""
+        """For each node, the depth and variable of the outermost function that held it."""
 
     @property
     def names(self) -> dict[Node, str]:
@@ -191,8 +189,7 @@ class ExplainTracer(Tracer):
 
 
 def _without_elements(placeholder: Array) -> Any:
-    """An array like the placeholder that takes no memory. None if its shape is too large for
-    NumPy."""
+    """A like array that takes no memory, or None if the shape is too large for NumPy."""
     if placeholder._term.sparse:
         return sp.csr_array((1, 1), dtype=placeholder.dtype)
     with suppress(ValueError):

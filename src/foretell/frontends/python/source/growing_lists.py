@@ -95,8 +95,7 @@ class Comprehensions(ast.NodeTransformer):
 
 
 def _can_move(whole: _Comprehension) -> bool:
-    """Whether a comprehension can become a function. Its first source may not name its
-    variables."""
+    """Whether a comprehension can become a function. Its first source must not be shadowed."""
     targets = assigned(*[x.target for x in whole.generators])
     has_own_meaning = any(isinstance(x, ast.NamedExpr | ast.Await) for x in ast.walk(whole))
     is_hidden = not reads(whole.generators[0].iter).isdisjoint(targets)

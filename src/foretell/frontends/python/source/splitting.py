@@ -136,8 +136,7 @@ class _Splitter:
         return isinstance(statement, ast.Return) or self._own.issuperset(assigned(statement))
 
     def _stands_alone(self, statement: ast.stmt) -> bool:
-        """Whether control leaves only at the statement's end, and no other code sees its
-        variables."""
+        """Whether a statement exits only at its end, and no other code sees its variables."""
         nodes, names = [*own_nodes(statement)], assigned(statement)
         loops = [x for x in nodes if isinstance(x, ast.For | ast.While)]
         within = {x for loop in loops for x in own_nodes(*loop.body)}

@@ -447,8 +447,7 @@ def _keep_zeros(trace: Trace, call: Call, results: list[TracedArray]) -> None:
 
 
 def subscript(trace: Trace, array: TracedArray, target: StandIn, key: Any) -> Any:
-    """Records indexing. The guards slice `X[i : i + n]` for a varying `i`, so one plan serves
-    all."""
+    """Records indexing. For a varying `i`, the guards slice `X[i : i + n]`, to share one plan."""
     parts = key if type(key) is tuple else (key,)
     changing = records_in(key)
     is_basic = list not in map(type, parts) and all(type(x) is TracedNumber for x in changing)

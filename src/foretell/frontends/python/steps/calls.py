@@ -122,8 +122,7 @@ def _followed(
 
 
 def is_followed(function: Any) -> bool:
-    """Whether a trace follows a function: the user's own, not a library's or the standard
-    library's."""
+    """Whether a trace follows a function: the user's own, not NumPy's or Python's."""
     if type(function) is not FunctionType:
         return isinstance(function, Wrapper)
     is_standard = function.__code__.co_filename.startswith(_STANDARD_LIBRARY)
