@@ -93,7 +93,7 @@ def _totals(analysis: Analysis) -> Totals:
 
 
 def _states(analysis: Analysis) -> dict[tuple[str, int], NodeState]:
-    """By name and occurrence. Partitions come in no fixed order, so devices decide the latter."""
+    """Each node's state by name and occurrence, counted by device: partitions have no order."""
     structure, nodes = analysis.structure, analysis.nodes
     seen: Counter[str] = Counter()
     states = {}

@@ -5,7 +5,7 @@ import pytest
 from foretell.backends.cuda.compiling import OPTIONS, prelude
 from foretell.backends.cuda.generators import UNIFORM_SOURCE
 from foretell.backends.cuda.launch import expected
-from foretell.backends.cuda.plans import with_plain_folds
+from foretell.backends.cuda.plans import with_plain_reductions
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.cplan import Template
 from foretell.kernels.loops.matrix_plans import array_plan
@@ -34,7 +34,7 @@ def compiled(sources, architecture):
 
 
 def assert_compiles(plans, architecture):
-    sources = {x: None for plan in plans for x in expected(with_plain_folds(plan)).sources}
+    sources = {x: None for plan in plans for x in expected(with_plain_reductions(plan)).sources}
     assembly, code = compiled(sources, architecture)
     assert code.startswith(b"\x7fELF")
     assert all(b".text.fused%d" % at in code for at in range(len(sources)))

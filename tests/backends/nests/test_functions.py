@@ -59,7 +59,7 @@ def assert_agrees(actual, expected, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(functions._SPELLED.keys() & FUNCTIONS.keys()))
+@pytest.mark.parametrize("name", sorted(functions._INLINED.keys() & FUNCTIONS.keys()))
 def test_a_function_on_extreme_values(name, launches):
     ufunc = FUNCTIONS[name].ufunc
     for dtype in DTYPES:

@@ -101,9 +101,9 @@ class Kernel(NamedTuple):
     """`rows` and `blocks` have an entry for each box."""
     tile: int
     shared: dict[int, int]
-    """By array, where a tile's share of it starts in shared memory."""
+    """For each array in shared memory, where a tile's share of it starts."""
     parts: dict[int, int]
-    """By total, the array of its parts."""
+    """For each total, the array of its parts."""
 
 
 class Schedule(NamedTuple):
@@ -256,7 +256,7 @@ def _tile(stages: Sequence[Loops], rows: int, most_blocks: int) -> int:
 
 
 def sector_bytes(loops: Loops, along_terms: bool) -> Any:
-    """By access, what one more thread adds to the bytes that a warp must fetch for it."""
+    """For each access, the bytes that one more thread adds to what a warp must fetch."""
     counters = [x[-1] for x in loops.terms] if along_terms else [*loops.points[-1:]]
     strides = abs(loops.boxes.strides[loops.boxes.sizes.argmax()][:, counters]).sum(axis=1)
     return np.minimum(strides, SECTOR_BYTES)

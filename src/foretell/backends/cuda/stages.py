@@ -44,7 +44,7 @@ class LibraryCall(NamedTuple):
     inputs: tuple[int, ...]
     outputs: tuple[int]
     orders: tuple[tuple[int, ...], ...]
-    """By input, the order that its axes are put in first."""
+    """For each input, the permutation of its axes to apply first."""
 
 
 def stages_of(plan: ArrayPlan) -> list[Stage | LibraryCall]:

@@ -14,7 +14,7 @@ from foretell.errors import UsageError
 
 _LARGEST_FILE = 2**20
 _OUT_OF_DATE = {9: "is not valid yet", 10: "has expired"}
-"""By OpenSSL's code for a failed verification."""
+"""What to say, by OpenSSL's code for a failed verification."""
 
 
 class GivenFile(NamedTuple):

@@ -30,12 +30,12 @@ def _is_a_row(operand: Info) -> bool:
 
 
 def _survey_table(
-    rows: range, a: Matrix, b: Value, turned: list[bool], *sizes: int | None
+    rows: range, a: Matrix, b: Value, are_rows: list[bool], *sizes: int | None
 ) -> tuple[int, int, int]:
     """The height and width that a block needs, and 1 unless `a` holds its own row numbers."""
     a = dense(a)
-    height, _ = check_labels("table", a, 0, sizes[0], rows.start, turned[0])
-    width, _ = check_labels("table", _elements(b), 1, sizes[1], rows.start, turned[1])
+    height, _ = check_labels("table", a, 0, sizes[0], rows.start, are_rows[0])
+    width, _ = check_labels("table", _elements(b), 1, sizes[1], rows.start, are_rows[1])
     counts_up = np.array_equal(a.ravel(), np.arange(rows.start, rows.stop) + 1)
     return height, width, int(not counts_up)
 
@@ -50,8 +50,8 @@ def _table_band(_: Any, band: range, width: int, as_sparse: bool, *observations:
 
 def _table(job: Job, a: Blocked, b: Value, weights: Value, *options: Value) -> list[Value]:
     store, scratch = job.store, _VECTORS_OF_SCRATCH * ELEMENT_BYTES * a.shape[1]
-    turned = [_is_a_row(x) for x in job.operation.operands[:2]]
-    tasks = block_calls(_survey_table, a, b, turned, *options[:2], widest=scratch)
+    are_rows = [_is_a_row(x) for x in job.operation.operands[:2]]
+    tasks = block_calls(_survey_table, a, b, are_rows, *options[:2], widest=scratch)
     height, width, is_scattered = map(int, store.run(tasks, ["pmax"] * 3))
     if not (height and width):
         return [np.zeros((height, width))]

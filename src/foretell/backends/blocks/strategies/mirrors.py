@@ -62,8 +62,8 @@ def transpose_array(operation: Operation) -> Iterator[Strategy]:
     def run(_: Job, array: Blocked, __: str) -> list[Value]:
         """Moves the new first axis to the second place, and then swaps the first two axes."""
         rest = [at for at in order[1:] if at]
-        turned = transposed(_within_rows(array, [0, order[0], *rest]))
-        return [_within_rows(turned, [[order[0], 0, *rest].index(at) for at in order])]
+        deferred = transposed(_within_rows(array, [0, order[0], *rest]))
+        return [_within_rows(deferred, [[order[0], 0, *rest].index(at) for at in order])]
 
     if is_deferred(operation):
         by_columns = (0,) if operation.deferred_transposes else (2,)

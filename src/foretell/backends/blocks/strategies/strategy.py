@@ -99,8 +99,8 @@ class Strategy(NamedTuple):
 
     def shuffled_to_rows(self, operation: Operation) -> list[int]:
         """The positions of the operands that are stored by columns, but that it reads by rows."""
-        turned = () if self.reads_either_way else operation.deferred_transposes
-        return [at for at in turned if self.split[at] and at not in self.by_columns]
+        deferred = () if self.reads_either_way else operation.deferred_transposes
+        return [at for at in deferred if self.split[at] and at not in self.by_columns]
 
     def fits(self, operation: Operation, capacity: Capacity) -> bool:
         """A task has room for several blocks, so it is enough that each row fits in one."""

@@ -248,7 +248,7 @@ _COMPLEX_WITH_FALLBACK: dict[str, Callable[..., tuple[Vector, Numbers]]] = {
 """Functions of complex numbers. Each also gives the lanes in which its result is valid."""
 
 
-def spelled(function: str, operands: Sequence[Numbers], loops: NumpyLoops) -> Numbers:
+def inlined(function: str, operands: Sequence[Numbers], loops: NumpyLoops) -> Numbers:
     """Vector code for one of the functions that `kernels.loops.functions` lists."""
     first = operands[0]
     if function == "where":

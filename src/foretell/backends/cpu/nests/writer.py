@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from foretell.backends.cpu.assembly import Assembly, Index, Variable
 from foretell.backends.cpu.nests import memory
-from foretell.backends.cpu.nests.elementwise import cast, spelled
+from foretell.backends.cpu.nests.elementwise import cast, inlined
 from foretell.backends.cpu.nests.memory import Iteration, advanced
 from foretell.backends.cpu.nests.numpy_loops import NumpyLoops
 from foretell.backends.cpu.nests.reductions import (
@@ -31,7 +31,7 @@ class Target(NamedTuple):
     vector_width: int
     """The number of doubles in one of the CPU's vectors."""
     staging: str
-    """As in an Iteration."""
+    """The stack memory for `Iteration.staging`."""
     loops: NumpyLoops
     check_index: Callable[[str], None]
     """Takes an i1 that says whether all positions lay within their axes."""
@@ -221,7 +221,7 @@ class _Writer:
     def _joining(self, number: int) -> Join:
         value = self._nest.values[number]
         if is_inlined(value.function, [value, value]):
-            return lambda *pair: spelled(value.function, pair, self._loops)
+            return lambda *pair: inlined(value.function, pair, self._loops)
         return lambda *pair: self._loops.call(value.function, pair, value.dtype)
 
     def _value(self, number: int, scope: _Scope, iteration: Iteration) -> Numbers:
@@ -243,7 +243,7 @@ class _Writer:
         if value.form is Form.INDEX:
             return self._checked(iteration, *[x.parts[0] for x in inputs])
         if is_inlined(value.function, [self._nest.values[at] for at in value.inputs]):
-            return spelled(value.function, inputs, self._loops)
+            return inlined(value.function, inputs, self._loops)
         fixed = [at for at, x in enumerate(value.inputs) if not self._counters[x]]
         return self._loops.call(value.function, inputs, value.dtype, fixed)
 

@@ -28,7 +28,7 @@ _MOST_ROWS_IN_A_BLOCK = 128
 _MOST_ROW_ELEMENTS_IN_A_BLOCK = 2048
 _ENTRIES_IN_A_NARROW_BLOCK = 2048
 _ENTRIES_IN_A_WIDE_BLOCK = 256
-"""So that a later loop still finds in the cache the dense rows that these entries pick."""
+"""Few enough that the dense rows which they pick are still cached for a later loop."""
 _PADDING = 32
 """Loops over scratch work in whole vectors, and so run past its last element."""
 

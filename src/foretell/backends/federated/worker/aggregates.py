@@ -22,7 +22,7 @@ from foretell.ops.storage import dense
 from foretell.ops.values import Value, is_matrix, is_sparse
 from foretell.support.lazy import np, sp
 
-_FEW_WEIGH = (
+_FEW_CONTRIBUTE = (
     "too few of its rows contribute to this result; a small group, "
     "a rare value or very uneven weights can cause that"
 )
@@ -110,7 +110,7 @@ def _only_counts(contributions: Contributions, elements: Columns, terms: Columns
 
 def _unevenness(contributions: Contributions, terms: Columns, columns: Vector) -> str | None:
     if contributions.rests_on_few(terms, columns):
-        return _FEW_WEIGH
+        return _FEW_CONTRIBUTE
     if contributions.is_even_but_for_few(terms, columns) or contributions.is_stored_but_for_few(
         terms, columns
     ):
@@ -141,7 +141,7 @@ def _matrix_product(aggregate: _Aggregate) -> str | None:
         return _sum_of(aggregate, terms, i)
     contributions = aggregate.contributions
     if contributions.product_rests_on_few(left, right, i, j):
-        return _FEW_WEIGH
+        return _FEW_CONTRIBUTE
     return _unevenness(contributions, left, _finite(left, i)) or _unevenness(
         contributions, right, _finite(right, j)
     )
@@ -160,7 +160,7 @@ def _group_sums(aggregate: _Aggregate) -> str | None:
     contributions, members, target = aggregate.contributions, _members(aggregate), aggregate.reduced
     i, j = aggregate.shown()
     if contributions.product_rests_on_few(members, target, i, j):
-        return _FEW_WEIGH
+        return _FEW_CONTRIBUTE
     return _uneven_groups(contributions, members, i) or _unevenness(
         contributions, target, _finite(target, j)
     )
@@ -169,7 +169,7 @@ def _group_sums(aggregate: _Aggregate) -> str | None:
 def _uneven_groups(contributions: Contributions, members: Columns, groups: Vector) -> str | None:
     sizes = np.bincount(members.matrix.indices, minlength=members.width)[groups]
     if (sizes < contributions.min_rows).any():
-        return _FEW_WEIGH
+        return _FEW_CONTRIBUTE
     return _FEW_DIFFER if contributions.are_few(members.rows - sizes, members.rows).any() else None
 
 

@@ -42,7 +42,7 @@ class Folder:
         self._locks: dict[str, Lock] = {}
 
     def open(self, name: str, transposed: bool) -> DataSet:
-        """With `transposed`, the matrix is transposed. A file that has changed is read again."""
+        """The data set with that name. A file that has changed is read again."""
         path = self._resolved(name)
         spelled = self._spelled(name, path)
         listed = sorted(os.listdir(path)) if os.path.isdir(path) else []
