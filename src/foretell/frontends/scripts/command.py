@@ -1,4 +1,4 @@
-"""What would be typed after `python`, and how to run that in this process."""
+"""The command that would be typed after `python`, and how to run it in this process."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Command(NamedTuple):
 
 
 def thread_variables(threads: int | None) -> dict[str, str]:
-    """For the environment, so that the numerical libraries use that many."""
+    """Returns the environment variables that make the numerical libraries use that many threads."""
     return dict.fromkeys(_THREAD_VARIABLES if threads else (), str(threads))
 
 
@@ -59,7 +59,7 @@ def is_own_file(path: str) -> bool:
 
 
 def run_as_main(command: Command, rewrite: Rewrite) -> None:
-    """As Python would, but with the user's own modules rewritten. Start Python with `-P`."""
+    """Runs the command as Python would, but rewrites the user's modules. Start Python with `-P`."""
     sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder(command, rewrite))
     main = ModuleType("__main__")
     if command.is_module:
@@ -90,7 +90,7 @@ def _runnable(name: str) -> ModuleSpec:
 
 
 class _Loader(SourceFileLoader):
-    """It neither reads nor writes cached bytecode."""
+    """Loads a module with its source rewritten, and neither reads nor writes cached bytecode."""
 
     def __init__(self, name: str, path: str, rewrite: Rewrite) -> None:
         super().__init__(name, path)

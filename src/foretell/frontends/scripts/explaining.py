@@ -45,7 +45,7 @@ class Options(NamedTuple):
 
 
 def explain_command(command: Command, options: Options, pilot: Sequence[str] | None = None) -> Plan:
-    """`pilot` has the arguments for a small run."""
+    """Forecasts a command. `pilot` has the arguments for a small run."""
     from foretell.frontends.scripts.measuring import measure_command
 
     if command.is_module and command.target.endswith(".py") and os.path.isfile(command.target):

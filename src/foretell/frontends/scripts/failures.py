@@ -1,4 +1,4 @@
-"""A script's own error, as Python would have shown it."""
+"""Describes a script's own error as Python would have shown it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ _FORETELL = os.path.dirname(errors.__file__) + os.sep
 
 
 def stop_for(error: BaseException, is_own: Callable[[str], bool]) -> Stop | None:
-    """None for an exit with status 0. `is_own` tells the user's files by their paths."""
+    """Describes an error, or returns None for an exit with status 0. `is_own` selects user
+    files."""
     if isinstance(error, SystemExit) and _is_success(error.code):
         return None
     report = traceback.TracebackException.from_exception(error)
@@ -40,7 +41,8 @@ def _is_in_own_file(error: SyntaxError, is_own: Callable[[str], bool]) -> bool:
 
 
 def _leave_out_our_frames(report: traceback.TracebackException) -> None:
-    """With the import system's, which Python hides too, and the parser's that we call."""
+    """Removes foretell's frames, and those of the import system and of the parser that foretell
+    calls."""
     shown = []
     is_called_by_us = False
     for frame in report.stack:

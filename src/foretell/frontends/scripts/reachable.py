@@ -1,4 +1,4 @@
-"""The user's functions that one call may come to run."""
+"""Finds the user's functions that one call may run."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ _MOST_ITEMS = 500
 def functions_by_file(
     roots: Iterable[Any], is_own: Callable[[str], bool]
 ) -> dict[str, list[FunctionType]]:
-    """All those of each file that can be reached from the roots, as by their globals."""
+    """Returns all functions of each user file that is reachable from the roots, as through
+    globals."""
     pending, seen, reached = [*roots], set[int](), set[str]()
     for value in pending:
         if id(value) not in seen and len(seen) < _MOST_OBJECTS_SEARCHED:
@@ -32,7 +33,8 @@ def functions_by_file(
 
 
 def _held_by(value: Any, is_own: Callable[[str], bool]) -> list[Any]:
-    """A library's function leads on only to what it wraps, and its module or class to nothing."""
+    """Returns the values to search next. A library's function leads only to what it wraps, and a
+    library's module or class leads to nothing."""
     kind = type(value)
     if kind is FunctionType:
         wrapped = [*(value.__closure__ or ()), vars(value)]

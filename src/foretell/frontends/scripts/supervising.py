@@ -1,4 +1,4 @@
-"""Starts the process of a dry run, watches its time and memory, and takes its answer."""
+"""Starts the process of a dry run, watches its time and memory, and receives its answer."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ from foretell.frontends.scripts.guard import STDERR
 from foretell.reports.units import duration, memory
 
 Start = Callable[[Job, int], int]
-"""Takes the descriptor that the child is to write to. It gives the id of the child, which leads a
+"""Takes the descriptor that the child writes to, and returns the child's id. The child leads a
 process group."""
 
 _POLLING_SECONDS = 0.02
 _SILENT_SECONDS = 2.0
-"""The child is then in one call of compiled code, which only the parent can end."""
+"""A child that is silent for this long is inside a compiled call, which only the parent can end."""
 _SECONDS_FOR_IMPORTS = 120.0
 _SECONDS_TO_SUM_UP = 2.0
 _LINES_OF_A_MESSAGE = 12
@@ -37,7 +37,8 @@ _FRAME = re.compile(r'File "(.*)", line (\d+) in ')
 
 
 def answer_to(job: Job, start: Start) -> Answer:
-    """A line on which a call does not return is tried again, on stand-ins."""
+    """Makes a dry run. If a call does not return, starts again and runs that line on sample
+    inputs."""
     for attempt in range(_MOST_ATTEMPTS):
         with tempfile.TemporaryDirectory(prefix="foretell-", ignore_cleanup_errors=True) as folder:
             watch = _Watch(job._replace(scratch=folder), may_retry=attempt < _MOST_ATTEMPTS - 1)
@@ -119,7 +120,7 @@ class _Watch:
         return self._stopped(self._place_in_stack(0)[0], reason)
 
     def _listened(self, pipe: int) -> bool:
-        """False once the child has closed it."""
+        """Reads the child's messages, and returns False once the child has closed the pipe."""
         if not select.select([pipe], [], [], _POLLING_SECONDS)[0]:
             return True
         self._received += (data := os.read(pipe, 2**20))
@@ -132,7 +133,8 @@ class _Watch:
         return bool(data)
 
     def _place(self) -> tuple[Place | None, bool]:
-        """The user's innermost line, and whether a library is being imported from it."""
+        """Returns the user's innermost running line, and whether that line is importing a
+        library."""
         path = os.path.join(self._job.scratch, STACKS)
         if not os.path.exists(path):
             return None, True
@@ -152,14 +154,14 @@ class _Watch:
         return next(iter(frames[own:]), None), is_importing
 
     def _standard_error(self, lines: int) -> str:
-        """Its last lines."""
+        """Returns the last lines of the child's standard error."""
         path = os.path.join(self._job.scratch, STDERR)
         with suppress(OSError), open(path, errors="replace") as file:
             return "".join(deque(file, lines)).strip()
         return ""
 
     def _with_message(self, answer: Answer) -> Answer:
-        """A script that exits has said why on standard error, as `argparse` does."""
+        """Adds the reason that an exiting script wrote to standard error, as `argparse` does."""
         stop = answer.forecast.stop
         if stop is None or stop.traceback or not stop.reason.startswith("the script exited"):
             return answer

@@ -1,1 +1,1 @@
-"""What PyTorch's operators cost, on this machine or on a card."""
+"""The costs of PyTorch's operators, on this machine's CPU or on a GPU."""

@@ -26,17 +26,17 @@ from foretell.frontends.torch.tasks import Applied
 
 _SECONDS_A_PROBE = 0.004
 _ROUNDS = 3
-"""One is not enough, as a new pool's threads may share a core for a while."""
+"""One round is not enough, as a new pool's threads may share a core for a while."""
 _MOST_SLOWED = 2
 _MOST_KERNELS = 0.9
 _USUAL_SCALING = {"normal": 0.0, "uniform": 0.0, "bernoulli": 0.0, "transpose": 0.0, MEMORY: 0.3}
-"""These two are for a machine that has one thread, or is too busy to show what more would gain."""
+"""The scaling to assume on a machine that has one thread, or is too busy to show any gain."""
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4
 """Options of glibc's `mallopt`."""
 _BYTES_STREAMED, _BYTES_MAPPED = 2**26, 2**24
 
 Probe = tuple[Callable[[], object], float]
-"""A call, and its steps."""
+"""A call, and the number of steps that it takes."""
 
 
 class _Recording(TorchDispatchMode):  # type: ignore[misc]
@@ -63,7 +63,7 @@ def _elements(*shape: int, dtype: str = "float32") -> Any:
 
 
 def _examples() -> Iterator[tuple[str, Callable[[], Any]]]:
-    """Each kernel's name, and code that uses it."""
+    """Yields each kernel's name, and code that uses the kernel."""
     rows, other, scale = _elements(1024, 512), _elements(1024, 512), _elements(512)
     plain, images, channels = rows.detach(), _elements(8, 32, 48, 48), _elements(32)
     picks, element_picks = torch.randint(1024, (1024,)), torch.randint(512, (1024, 512))
@@ -121,7 +121,7 @@ def _fused_step(like: Any) -> None:
 
 
 def _probes() -> dict[str, Probe]:
-    """A kernel that this build of PyTorch lacks is stood for by the plain product."""
+    """Finds a call for each kernel. The plain product replaces a kernel that this build lacks."""
     probes: dict[str, Probe] = {}
     for names, example in _examples():
         with _Recording() as recording:
@@ -151,7 +151,7 @@ def _seconds(call: Callable[[], object], clock: Callable[[], float]) -> float:
 
 
 def _round(probes: dict[str, Probe], threads: int, deadline: float) -> dict[str, float]:
-    """Empty if it does not end in time. One thread is timed only while it has a processor."""
+    """Times each probe, or returns nothing after the deadline. One thread is timed in CPU time."""
     torch.set_num_threads(threads)
     times = {}
     for name, (call, _) in probes.items():

@@ -1,6 +1,6 @@
-"""Operators that call other kernels in turn, written out so that each step has its own price.
+"""Decomposes operators that call other kernels, so that each step has its own cost.
 
-They follow which tensors the real ones make and drop. They are never run for their values.
+The functions create and free the same tensors as the real operators. Their values are never used.
 """
 
 from __future__ import annotations

@@ -73,7 +73,8 @@ _LISTS = "foreach_"
 
 
 def task_of(call: Applied) -> Task:
-    """An operator with no row is priced by its traffic, and is not `is_known`."""
+    """Returns a call's work. An operator that is not in the table is priced by its memory
+    traffic."""
     name = call.name.removeprefix(_LISTS)
     kernel = _KERNELS.get(name) or _KERNELS.get(name.removesuffix("_backward"))
     if kernel is None:
@@ -99,7 +100,8 @@ def _passing(kernel: str, call: Applied) -> Task:
 
 
 def _fastest_axis(tensor: Any) -> int | None:
-    """From the end. None if the tensor is so thin that its order does not matter."""
+    """Returns the axis with the smallest stride, counted from the end, or None if order is
+    irrelevant."""
     axes = [(x, at) for at, x in enumerate(tensor.stride(), -tensor.dim()) if tensor.shape[at] > 1]
     return min(axes)[1] if len(axes) > 1 and min(axes)[0] else None
 
@@ -122,7 +124,7 @@ def _power(kernel: str, call: Applied) -> Task:
 
 
 def _gathering(kernel: str, call: Applied) -> Task:
-    """It reads only what it picks."""
+    """A gather reads only the elements that it selects."""
     elements = max(x.numel() for x in (*call.results, *call.operands[1:]))
     result = call.results[0]
     is_of_rows = call.name == "index" and len(call.given["indices"]) < call.operands[0].dim()
@@ -131,7 +133,7 @@ def _gathering(kernel: str, call: Applied) -> Task:
 
 
 def _scattering(kernel: str, call: Applied) -> Task:
-    """One that does not work in place first fills its result."""
+    """A scatter that does not work in place first fills its result."""
     result, operands = call.results[0], call.operands
     moved = [x for x in operands if x is not result and x.shape != result.shape] or operands
     size = float(max(x.numel() for x in moved) * result.element_size())

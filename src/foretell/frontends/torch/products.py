@@ -14,14 +14,14 @@ from foretell.ops.core.products import MATMUL
 _CHANNELS_IN_A_BLOCK = 16
 """oneDNN pads the channels to whole blocks, in copies of its operands."""
 _STEPS_TO_REORDER = 40
-"""For each element of a convolution's images."""
+"""The steps for reordering one element of a convolution's images."""
 _STEPS_FOR_A_SCORE = 40
 _KEYS_IN_A_BLOCK = 512
 """Causal attention skips the blocks of keys that lie wholly in the future."""
 _GATES = 4
 _STEPS_FOR_A_GATE = 40
 _STATES_KEPT, _STATES_FOR_BACKWARD = 5.5, 8.5
-"""What oneDNN touches of an LSTM layer's workspaces, in sizes of its output."""
+"""The touched part of oneDNN's workspaces for an LSTM layer, in multiples of the layer's output."""
 
 
 def _steps(pairs: float, rows: int, inner: int, cols: int) -> float:
@@ -76,7 +76,7 @@ def convolution(call: Applied) -> Task:
 
 
 def attention(call: Applied) -> Task:
-    """Of the kernels that never hold all the scores."""
+    """Returns the work of a fused attention kernel, which never holds all the scores."""
     query, key, value = (call.given[x] for x in ("query", "key", "value"))
     keys, is_backward = key.shape[-2], call.name.endswith("backward")
     scores = prod(query.shape[:-1]) * keys
@@ -89,7 +89,7 @@ def attention(call: Applied) -> Task:
 
 
 def recurrence(call: Applied) -> Task:
-    """One direction of one layer of an LSTM."""
+    """Returns the work of one direction of one layer of an LSTM."""
     inputs, is_backward = call.given["input"], call.name.endswith("backward")
     hidden, places = call.given["hidden_size"], prod(inputs.shape[:-1])
     gates = _GATES * hidden * places

@@ -1,4 +1,4 @@
-"""How fast PyTorch's kernels are, and the time of a task on a processor or on a card."""
+"""The speeds of PyTorch's kernels, and the time of a task on a CPU or on a GPU."""
 
 from __future__ import annotations
 
@@ -11,35 +11,37 @@ if TYPE_CHECKING:
     from foretell.frontends.torch.tasks import Task
 
 MEMORY, PAGES = "memory", "pages"
-"""Their rates are of bytes: in a pass beyond the cache, and in pages that are new."""
+"""Two rates in bytes a second: for a pass over data beyond the cache, and for touching new
+pages."""
 
 _PRODUCTS = ("product", "convolution", "attention", "recurrence")
 _CACHE_BYTES = 16e6
 _SECONDS_FOR_A_THREAD = 1e-5
-"""Work is shared out among only as many threads as each get this much."""
+"""Work is split among only as many threads as each get this many seconds."""
 _SCALING_BEYOND = 0.8
-"""Of threads beyond those that were measured."""
+"""The scaling exponent for threads beyond those that were measured."""
 _SECONDS_FOR_A_CARDS_KERNEL = 4e-6
 _SHARE_OF_THE_DATA_SHEET = {"product": 0.8, "convolution": 0.6, "attention": 0.5, "recurrence": 0.3}
-"""Of the rate that a card's largest products reach."""
+"""Each family's speed, as a share of the rate that a GPU's largest products reach."""
 _WIDTHS = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
 
 
 class Rate(NamedTuple):
     steps: float
-    """A second, on one thread."""
+    """The steps a second on one thread."""
     scaling: float
-    """With n threads, it is n to this power times as fast."""
+    """With n threads, the kernel is `n ** scaling` times as fast."""
 
 
 class Rates(NamedTuple):
     threads: int
-    """The most that were measured."""
+    """The largest number of threads that was measured."""
     kernels: Mapping[str, Rate]
-    """A product's kernel has a dtype after its name, but for float32."""
+    """The rates by kernel. A product's name ends in its dtype, except for float32."""
 
     def seconds(self, task: Task, new_bytes: float, threads: int) -> float:
-        """`new_bytes` are of pages that the system must first map."""
+        """Returns a task's time on the CPU. `new_bytes` are the pages that the system must first
+        map."""
         rate = self._rate(task)
         alone = task.steps / rate.steps
         sharing = min(threads, max(1.0, alone / _SECONDS_FOR_A_THREAD))
@@ -56,7 +58,8 @@ class Rates(NamedTuple):
         return float(max(compute, memory) + pages)
 
     def _rate(self, task: Task) -> Rate:
-        """A kernel that was not measured in the dtype differs from float32 as products do."""
+        """Returns a task's rate. For a dtype that was not measured, scales float32's rate as for
+        products."""
         if task.kernel not in self.kernels:
             return self.kernels["fill"]
         if (rate := self.kernels.get(f"{task.kernel} {task.dtype}")) is not None:
@@ -67,7 +70,7 @@ class Rates(NamedTuple):
         return rate._replace(steps=rate.steps * min(other.steps / self.kernels["product"].steps, 2))
 
     def scaled(self, factor: float) -> Rates:
-        """For a machine that is that many times as fast."""
+        """Returns the rates of a machine that is `factor` times as fast."""
         faster = {name: x._replace(steps=x.steps * factor) for name, x in self.kernels.items()}
         return self._replace(kernels=faster)
 
@@ -77,7 +80,7 @@ def _share_beyond_cache(size: float) -> float:
 
 
 def family_of(task: Task) -> str | None:
-    """None unless it multiplies matrices."""
+    """Returns the family of a kernel that multiplies matrices, or else None."""
     return next((x for x in _PRODUCTS if x in task.kernel), None)
 
 
@@ -92,7 +95,7 @@ def seconds_on_card(task: Task, card: Gpu, *, may_use_tf32: bool) -> float:
 
 
 def in_dtype(task: Task, dtype: str) -> Task:
-    """Had its floating-point numbers been of that type."""
+    """Returns the task as it would be with floating-point numbers of that dtype."""
     if task.dtype not in _WIDTHS:
         return task
     return task._replace(dtype=dtype, traffic=task.traffic * _WIDTHS[dtype] / _WIDTHS[task.dtype])

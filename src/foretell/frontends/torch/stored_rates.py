@@ -1,4 +1,4 @@
-"""Keeps the rates of PyTorch's kernels in the cache folder. It does not import PyTorch."""
+"""Caches the rates of PyTorch's kernels on disk, without importing PyTorch."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from foretell.errors import UsageError
 from foretell.frontends.torch.rates import MEMORY, PAGES, Rate, Rates
 
 _VERSION = 1
-"""It rises whenever a probe or a cost rule changes, as a rate is of the rule's steps."""
+"""Increase this whenever a probe or a cost rule changes, since rates count the rules' steps."""
 _LONGEST_SECONDS = 300
 
 
@@ -22,12 +22,12 @@ def _file(version: str) -> RatesFile:
 
 
 def stored_rates(version: str) -> Rates | None:
-    """For that version of PyTorch."""
+    """Returns the cached rates for that version of PyTorch, if there are any."""
     return _file(version).read(_from_json)
 
 
 def measured_rates(version: str) -> Rates:
-    """In a process of its own, whose memory and threads are not the user's."""
+    """Measures and caches the rates, in a separate process that leaves the user's memory alone."""
     file = _file(version)
     sys.stderr.write("foretell: timing PyTorch, once; this takes a few seconds\n")
     argv = [sys.executable, "-P", "-m", "foretell.frontends.torch.calibration", str(file.threads)]

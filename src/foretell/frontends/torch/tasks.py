@@ -14,25 +14,25 @@ _ELEMENTS = {1: "uint8", 2: "uint16", 4: "float32", 8: "float64", 16: "complex12
 
 class Task(NamedTuple):
     kernel: str
-    """Whose rate applies."""
+    """The kernel whose rate applies."""
     steps: float
     traffic: float
     """Bytes read and written."""
     dtype: str = "float32"
     flops: float = 0.0
-    """Of products and convolutions only, counted as `torch.utils.flop_counter` does."""
+    """The FLOPs of products and convolutions only, counted as `torch.utils.flop_counter` does."""
     temporaries: Sequence[float] = ()
-    """The sizes of the blocks that the kernel for processors takes while it runs."""
+    """The sizes of the blocks that the CPU kernel allocates while it runs."""
     scratch: float = 0.0
-    """The most that it holds of them, beside its results."""
+    """The most bytes of those blocks that are alive at once."""
     workspace: float = 0.0
-    """The bytes that it keeps for the backward pass, where fake tensors do not show them."""
+    """The bytes that the kernel keeps for the backward pass, which fake tensors do not show."""
     is_known: bool = True
 
 
 class Applied(NamedTuple):
     name: str
-    """Without the overload, or the mark of working in place."""
+    """The operator's name, without its overload or the underscore of an in-place version."""
     given: Mapping[str, Any]
     """The arguments, by their names in the operator's schema."""
     results: Sequence[Any]
@@ -66,7 +66,7 @@ def tensors_in(values: Any) -> list[Any]:
 
 
 def bytes_of(tensor: Any) -> float:
-    """An axis that is only repeated takes no memory."""
+    """Returns the bytes of a tensor's elements. A broadcast axis takes no memory."""
     size = float(tensor.element_size())
     for length, stride in zip(tensor.shape, tensor.stride(), strict=True):
         size *= length if stride else min(length, 1)
@@ -78,5 +78,5 @@ def dtype_name(tensor: Any) -> str:
 
 
 def info_of(tensor: Any) -> Info:
-    """For the core's cost rules."""
+    """Describes a tensor as the core's cost rules expect."""
     return array_info((tensor.numel(),), _ELEMENTS[tensor.element_size()], packed=True)

@@ -1,4 +1,4 @@
-"""Run in a fresh process: the dry run of a script or a module."""
+"""The entry point of the child process that makes the dry run of a script or a module."""
 
 from __future__ import annotations
 

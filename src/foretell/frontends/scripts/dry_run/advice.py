@@ -1,4 +1,4 @@
-"""What would make the script faster or smaller."""
+"""Advice on making the script faster or smaller."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def on_dtypes(forecast: ExternalForecast) -> Iterator[Advice]:
 
 
 def on_jit(run: Run, compiling: Compiling, forecast: ExternalForecast) -> Iterator[Advice]:
-    """For the function of arrays that takes longest, with those that it calls."""
+    """Advises `jit` for the function of arrays that takes longest, counting its callees."""
     total = forecast.seconds or 0.0
     inside = _operations_by_function(compiling, forecast)
     calls = {x: y for x, y in compiling.first_calls.items() if any(map(_is_array, y[0].leaves()))}
@@ -60,14 +60,14 @@ def on_jit(run: Run, compiling: Compiling, forecast: ExternalForecast) -> Iterat
 
 
 def _is_array(value: object) -> bool:
-    """Or an object that holds some."""
+    """Whether the value is an array, or an object that holds arrays."""
     return any(getattr(x, "shape", None) for x in (value, *getattr(value, "__dict__", {}).values()))
 
 
 def _operations_by_function(
     compiling: Compiling, forecast: ExternalForecast
 ) -> defaultdict[CodeType, list[Operation]]:
-    """A function's count for the one that first called it too."""
+    """Groups operations by function. A function's operations also count for its first caller."""
     names = {(x.co_filename, x.co_qualname.replace(".<locals>", "")): x for x in compiling.callers}
     found: defaultdict[CodeType, list[Operation]] = defaultdict(list)
     for operation in forecast.operations:

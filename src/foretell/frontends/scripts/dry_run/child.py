@@ -1,4 +1,4 @@
-"""The process of a dry run: sets the guard, runs the code, and sends its answers to the parent."""
+"""The child process of a dry run, which runs the code and sends its answers to the parent."""
 
 from __future__ import annotations
 
@@ -64,8 +64,9 @@ class Child:
         self._finished_at: float | None = None
 
     def follow(self, code: Callable[[], object], before: Startup, library: Startup) -> NoReturn:
-        """`before` is what the real process costs by then. `library` is NumPy, which this one has
-        loaded, and which counts if the script imports any package."""
+        """Runs the code and ends the process. `before` is the cost of the real process up to the
+        script's first line. `library` is the cost of NumPy, which the dry run has already loaded,
+        and which counts only if the script imports a package."""
         run = self.run
         self._before, self._library = before, library
         self.hooks.seconds_for_numpy = library.seconds
@@ -141,7 +142,7 @@ class Child:
         self.hooks.libraries.check(frame)
 
     def _send_what_there_is(self) -> None:
-        """For the parent to report, should this process hang or crash."""
+        """Sends the forecast so far, which the parent reports if this process hangs or crashes."""
         self._answered_at = self.run.seconds_used()
         with self.run.own_work():
             self._send(self._answer(Stop(self.run.place, ""))._replace(is_final=False))
@@ -185,7 +186,8 @@ class Child:
             os._exit(0)
 
     def _send(self, message: Answer | Heartbeat) -> None:
-        """A fork of the script's sends nothing, nor does the timer in the middle of a message."""
+        """Sends a message, unless the script has forked or the timer has interrupted another
+        message."""
         if os.getpid() == self._pid and self._sending.acquire(blocking=False):
             data = pickle.dumps(message)
             self._pipe.write(len(data).to_bytes(4, "little") + data)

@@ -1,4 +1,4 @@
-"""The first thing that the process of a dry run does, before NumPy starts any thread."""
+"""Enters the sandbox, which a dry run must do before NumPy starts any thread."""
 
 from __future__ import annotations
 

@@ -41,7 +41,8 @@ def _innermost(function: Any) -> Any:
 
 
 def file_of(function: Callable[..., Any]) -> str:
-    """Empty for a library's function."""
+    """Returns the path of the function's source file, or an empty string for a library's
+    function."""
     code = getattr(_innermost(function), "__code__", None)
     if code is None or not is_own_file(code.co_filename):
         return ""
@@ -102,7 +103,8 @@ def _rewrite_functions(child: Child, call: Call) -> None:
 
 
 def _argument(child: Child, value: Any) -> Any:
-    """A large array loses its elements. A small placeholder gets some."""
+    """Turns a large array or a placeholder into a fake array, and leaves other values as they
+    are."""
     if type(value) is np.ndarray and value.nbytes > child.run.largest_real:
         return child.following.faked(value)
     if type(value) is not Array:

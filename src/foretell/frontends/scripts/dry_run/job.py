@@ -1,4 +1,4 @@
-"""What a dry run is asked, and what it answers. Both cross from one process to another."""
+"""The request and the answer of a dry run, which are sent between the two processes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from foretell.frontends.torch.rates import Rates
 from foretell.settings import Settings
 
 MOST_BYTES = 550e6
-"""What a dry run aims to stay under, beyond the libraries that the script loads."""
+"""The memory that a dry run aims to stay under, beyond the libraries that the script loads."""
 STACKS = "stacks"
 """The file in the scratch folder to which the child writes its stack, on SIGUSR1."""
 
@@ -24,15 +24,15 @@ class Job(NamedTuple):
     settings: Settings
     machine: Machine
     pace: float
-    """The time that the machine takes for what takes a second here."""
+    """The seconds that the target machine needs for work that takes one second here."""
     assumptions: Sequence[Assumption]
     time_limit: float
     is_guarded: bool
     scratch: str = ""
     sampled_lines: frozenset[Place] = frozenset()
-    """Where a real call into a library did not return in an earlier attempt."""
+    """The lines where a real library call did not return in an earlier attempt."""
     torch_rates: Rates | None = None
-    """Those just measured. Otherwise the dry run looks in the cache."""
+    """PyTorch's rates, if they were just measured. Otherwise the dry run reads the cache."""
 
 
 class Answer(NamedTuple):
@@ -42,10 +42,10 @@ class Answer(NamedTuple):
     usage_error: str | None = None
     is_final: bool = True
     unmeasured_torch: str | None = None
-    """The version of PyTorch, if the dry run has ended for want of its rates."""
+    """The version of PyTorch, if the dry run ended because its rates have not been measured."""
 
 
 class Heartbeat(NamedTuple):
     seconds_used: float
-    """Of the time limit, which leaves out imports."""
+    """The seconds that count against the time limit, which leaves out imports."""
     library_bytes: float

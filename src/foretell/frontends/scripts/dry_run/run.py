@@ -27,7 +27,7 @@ from foretell.frontends.scripts.guard import Writes
 
 _LARGEST_REAL_ARRAY = 2**23
 _LARGEST_WHEN_PRESSED = 2**18
-"""Once time or memory is short."""
+"""The largest real array once time or memory is short."""
 _SHARE_OF_THE_LIMIT_PLANNED = 0.6
 _GRACE_FOR_TENSORS, _MOST_GRACE = 1.5, 4
 _MOST_SHARE_WAITED = 0.75
@@ -36,7 +36,7 @@ _LONG_WORK_SECONDS = 5e-4
 
 class Run:
     finish: Callable[[Stop | None], NoReturn]
-    """It sends the answer, and ends the process."""
+    """Sends the answer, and ends the process."""
 
     def __init__(self, job: Job, process: Process, writes: Writes) -> None:
         self.job, self.machine, self.writes = job, job.machine, writes
@@ -51,7 +51,8 @@ class Run:
         self.unknown: dict[Place, str] = {}
         self.matched: set[Assumption] = set()
         self.twins: dict[int, Absent] = {}
-        """By the id of a real array or object: what it would be, had it got the real elements."""
+        """A shadow is the fake value that a real array or object would have become, had it received
+        the real data. The key is the id of the real one."""
         self.largest_real: float = _LARGEST_REAL_ARRAY
         self.import_seconds = self.library_bytes = 0.0
         self.importing_since: float | None = None
@@ -75,13 +76,13 @@ class Run:
         return (self.importing_since or perf_counter()) - self._started - self.import_seconds
 
     def share_waited(self) -> float:
-        """Of the time so far, in which other programs had the processor."""
+        """Returns the share of the time so far that this thread has waited for a CPU."""
         waited = self.memory.process.seconds_waited() - self._waited
         return min(waited / (perf_counter() - self._started), 0.95)
 
     def seconds_against_the_limit(self) -> float:
-        """Waiting for a busy processor does not count. One step of a large network cannot be
-        shortened, so it gets extra time."""
+        """Returns the seconds that count against the time limit. Waiting for a busy CPU does not
+        count. One step of a large network cannot be shortened, so tensors get extra time."""
         grace = min(_GRACE_FOR_TENSORS * self.seconds_in_tensors, _MOST_GRACE * self.job.time_limit)
         return self.seconds_used() * (1 - min(self.share_waited(), _MOST_SHARE_WAITED)) - grace
 
@@ -98,8 +99,8 @@ class Run:
 
     @contextmanager
     def own_work(self, after: str | None = None) -> Iterator[None]:
-        """Neither its time nor its memory is the script's. It first looks at the peak of what has
-        really run, such as the call that it comes `after`."""
+        """Excludes the time and memory of the block from the script's. First records the peak of
+        what has really run, which is attributed to the call named `after`."""
         if self._is_working:
             yield
             return
@@ -124,7 +125,7 @@ class Run:
 
     @contextmanager
     def unhooked(self) -> Iterator[None]:
-        """The user's functions run as they were written."""
+        """Runs the user's functions in their original form, without hooks."""
         was_plain, self.hooks.is_plain = self.hooks.is_plain, True
         try:
             yield
@@ -140,7 +141,7 @@ class Run:
         self.assumed[place or self.place, kind] = text
 
     def given(self, key: str, statement: Statement) -> float | None:
-        """What `--assume` says of it."""
+        """Returns the value that `--assume` gives for this key and statement, or None."""
         found = [x for x in self.job.assumptions if x.key == key and self._is_for(x, statement)]
         self.matched.update(found)
         return found[-1].value if found else None
@@ -158,7 +159,7 @@ class Run:
         return is_in_file and assumption.line == line
 
     def as_typed(self, place: Place) -> str:
-        """As `--assume` takes it."""
+        """Formats a place as `--assume` takes it."""
         return f"{os.path.basename(place.file)}:" * (place.file != self.main) + str(place.line)
 
     def stop(self, reason: str) -> NoReturn:
@@ -166,7 +167,7 @@ class Run:
 
 
 def _has_huge_pages() -> bool:
-    """NumPy asks for them, for each large array."""
+    """Whether the kernel grants the huge pages that NumPy requests for each large array."""
     with suppress(OSError), open("/sys/kernel/mm/transparent_hugepage/enabled") as file:
         return "[never]" not in file.read()
     return False

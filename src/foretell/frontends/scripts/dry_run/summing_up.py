@@ -1,4 +1,4 @@
-"""The forecast that a dry run has gathered."""
+"""Builds the forecast from what a dry run has recorded."""
 
 from __future__ import annotations
 
@@ -21,16 +21,16 @@ from foretell.frontends.scripts.dry_run.accounts.ledger import PYTHON, Entry
 from foretell.frontends.scripts.dry_run.run import Run
 
 _FACTORS = {Basis.TIMED: 1.25, Basis.MODELLED: 1.4, Basis.COMPILED: 1.5, Basis.EXTRAPOLATED: 1.9}
-"""By which a time of each kind may be off, in nine runs of ten."""
+"""The factor by which a time of each basis may be off, in nine runs out of ten."""
 _MEMORY_MARGIN, _WIDE_MEMORY_MARGIN = 1.1, 1.3
 _SHARE_WAITED_IF_BUSY = 0.25
 _SHARE_TO_UNLOAD = 0.15
-"""Of the time that the imports took, which Python spends again as it exits."""
+"""The share of the import time that Python spends again when it exits."""
 _THREADS = (1, 2, 4, 8, 16, 32, 64, 128)
 
 
 def forecast_of(run: Run, before: Startup, stop: Stop | None, *, is_call: bool) -> ExternalForecast:
-    """`before` is what the process has cost by the script's first line."""
+    """`before` is the cost of the process up to the script's first line."""
     ledger, memory = run.ledger, run.memory
     seconds = _seconds(run, waited := run.share_waited())
     if waited > _SHARE_WAITED_IF_BUSY:
@@ -94,7 +94,8 @@ def _first_uses(run: Run) -> Iterator[Operation]:
 
 
 def _seconds(run: Run, waited: float) -> list[float]:
-    """By entry. What really ran is scaled to an idle processor of the machine in question."""
+    """Returns each entry's seconds. What really ran is scaled to an idle CPU of the target
+    machine."""
     pace = run.job.pace * (1 - waited)
     pairs = zip(run.ledger.entries, run.ledger.seconds, strict=True)
     return [max(0.0, x) * (pace if entry.name == PYTHON else 1) for entry, x in pairs]
@@ -140,7 +141,8 @@ def _lines(run: Run, entries: Sequence[Entry]) -> dict[Place, LineCount]:
 
 
 def seconds_by_threads(run: Run, total: float) -> dict[int, float]:
-    """Only what the cost model has priced gains from threads."""
+    """Returns the total time for each number of threads. Only modelled operations gain from
+    threads."""
     seconds = run.ledger.seconds
     costly = (x for x in run.ledger.entries if seconds[x.index] > total / 1000)
     priced = [(x.price, seconds[x.index], x.price(run.machine)) for x in costly if x.price]

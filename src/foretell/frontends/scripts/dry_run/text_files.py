@@ -1,4 +1,4 @@
-"""How many lines a text file has, from a few pieces of it."""
+"""Estimates the number of lines in a text file, from a few pieces of the file."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _GZIP = 16 + zlib.MAX_WBITS
 
 
 def line_count(path: str) -> int | None:
-    """None if it is no text."""
+    """Returns the estimate, or None for a binary file."""
     status = os.stat(path)
     return _line_count(path, status.st_size, status.st_mtime_ns)
 

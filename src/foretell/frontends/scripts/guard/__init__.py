@@ -1,7 +1,8 @@
-"""Keeps a dry run, whose values are false, from changing any file and from sending anything.
+"""The sandbox, which keeps a dry run and its made-up values from changing files or using the
+network.
 
-The kernel refuses whatever would. So that the script goes on, what it writes from Python goes to
-an overlay in a scratch folder. This guards against accidents, and not against a hostile script.
+The kernel refuses such system calls. So that the script can continue, its writes from Python go to
+an overlay in a scratch folder. This protects against accidents, not against a hostile script.
 """
 
 from foretell.frontends.scripts.guard.confining import STDERR, confine

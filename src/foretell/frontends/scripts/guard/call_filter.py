@@ -13,7 +13,7 @@ from foretell.frontends.scripts.guard.call_numbers import OTHERS
 from foretell.frontends.scripts.guard.system import call
 
 MACHINES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
-"""With the kernel's tags for them, in the order of `call_numbers`."""
+"""The supported architectures with the kernel's tags for them, in the order of `call_numbers`."""
 
 _SET_FILTER, _ASK_ACTION = 1, 2
 _KEEP_SPECULATING = 4  # or older kernels slow the process down, and its times would be wrong

@@ -3,7 +3,7 @@
 Numbers = dict[str, tuple[int, int | None]]
 
 NEWEST = 469
-"""Later calls have not been judged."""
+"""The highest system call that has been reviewed. Later ones are refused."""
 
 ATTRIBUTES: Numbers = {
     "chmod": (90, None),
@@ -62,7 +62,7 @@ OPAQUE: Numbers = {
     "openat2": (437, 437),
     "open_by_handle_at": (304, 265),
 }
-"""A filter cannot see what these would do."""
+"""A filter cannot see what these calls would do."""
 SIGNALS: Numbers = {
     "kill": (62, 129),
     "tkill": (200, 130),

@@ -1,4 +1,4 @@
-"""Puts the parts of the guard in place."""
+"""Sets up the parts of the sandbox."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from foretell.frontends.scripts.guard.overlay import LARGEST_FILE, Overlay
 from foretell.frontends.scripts.guard.writes import Writes
 
 STDERR = "stderr"
-"""The file in the scratch folder that takes standard error. Standard output is dropped."""
+"""The file in the scratch folder that receives standard error. Standard output is dropped."""
 
 # Caches that Python code keeps, as matplotlib's and Numba's, stay where they are: the script then
 # finds what a real run would find, and the overlay takes what it adds.
@@ -24,10 +24,10 @@ _FOLDER_VARIABLES = (
 
 
 def confine(scratch: str, *, keep: Sequence[int] = (), enforce: bool = True) -> Writes:
-    """Guard this process and its children for good. Call it once, from the only thread.
+    """Confines this process and its children permanently. Call this once, from the only thread.
 
     `scratch` is an empty folder, and `keep` are descriptors to leave alone. Without `enforce`,
-    writers in C and other programs are not stopped. An `OSError` means that there is no guard.
+    writers in C and other programs are not stopped. An `OSError` means that there is no sandbox.
     """
     scratch = os.path.realpath(scratch)
     overlay = Overlay(scratch)

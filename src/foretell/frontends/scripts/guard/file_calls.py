@@ -1,4 +1,4 @@
-"""Python's functions on files, as they are with an overlay."""
+"""Replaces Python's file functions with versions that use the overlay."""
 
 from __future__ import annotations
 
@@ -41,7 +41,8 @@ def redirect(overlay: Overlay) -> None:
 
 
 def replace_everywhere(changes: list[tuple[Any, Any]], spared: list[Any]) -> None:
-    """Modules that are already imported hold functions under other names, and in tables."""
+    """Replaces functions in modules that are already imported, which hold them under other names
+    too."""
     new_by_id = {id(old): new for old, new in changes}
     skipped = {id(vars(x)) for x in spared} | {id(vars(new)) for _, new in changes}
     for holder in gc.get_referrers(*(old for old, _ in changes)):
@@ -50,7 +51,8 @@ def replace_everywhere(changes: list[tuple[Any, Any]], spared: list[Any]) -> Non
 
 
 class _Call:
-    """Like a built-in function, it binds to no instance. Its errors name the script's path."""
+    """A replacement that, like a built-in function, binds to no instance. Errors name the script's
+    path."""
 
     def __init__(self, old: Callable[..., Any], new: Callable[..., Any]) -> None:
         update_wrapper(self, old)
@@ -124,7 +126,7 @@ class _Calls:
             posix.close(file)
 
     def set_attribute(self, path: Any, *_: Any, **options: Any) -> None:
-        """It has no effect: the kernel's filter drops such changes in the scratch folder too."""
+        """Does nothing, since the kernel's filter drops such changes in the scratch folder too."""
         if not isinstance(path, int):
             self.look("lstat", False, path, dir_fd=options.get("dir_fd"))
 
@@ -196,7 +198,7 @@ def _like(given: Any, path: str) -> Any:
 
 
 class _Entry:
-    """In place of `os.DirEntry`, which Python code cannot make."""
+    """Replaces `os.DirEntry`, which Python code cannot create."""
 
     def __init__(self, calls: _Calls, folder: str, name: str, shown_folder: Any) -> None:
         self.name = _like(shown_folder, name)

@@ -1,4 +1,4 @@
-"""Cuts the ties that a child has with its parent's files, sockets and memory."""
+"""Detaches a child process from the files, sockets and shared memory that it inherited."""
 
 from __future__ import annotations
 
@@ -18,11 +18,12 @@ _FIXED, _NO_RESERVE, _MOVE_TO = 0x10, 0x4000, 0b11
 _MEMORY_DEVICES = 1
 """The major number of /dev/zero and /dev/urandom."""
 _replaced_streams: list[object] = []
-"""Held so that they are not closed, which would flush them or wait for the parent's threads."""
+"""Keeps the old streams open. Closing them would flush them, or wait for the parent's threads."""
 
 
 def replace_descriptors(overlay: Overlay, stderr: str, keep: Sequence[int]) -> None:
-    """Each keeps its number, so whatever still holds that number can do no harm."""
+    """Replaces each descriptor under the same number, so that code that still uses it does no
+    harm."""
     for number in sorted({0, 1, 2, *map(int, os.listdir("/dev/fd"))} - {*keep}):
         try:
             is_inheritable = os.get_inheritable(number)

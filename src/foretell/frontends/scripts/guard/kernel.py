@@ -25,7 +25,7 @@ _SINKS = ("/dev/null", "/dev/zero", "/dev/full")
 
 
 def missing_support() -> str | None:
-    """Why the kernel cannot enforce the guard here. None if it can."""
+    """Returns why the kernel cannot enforce the sandbox here, or None if it can."""
     if sys.platform != "linux":
         return "only Linux can keep a script from writing"
     if os.uname().machine not in call_filter.MACHINES or sys.maxsize < 2**32:

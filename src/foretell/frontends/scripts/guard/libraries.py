@@ -1,4 +1,4 @@
-"""The parts of the standard library that reach past the overlay: SQLite, locks and sockets."""
+"""Adapts the parts of the standard library that bypass the overlay: SQLite, locks and sockets."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def adapt(overlay: Overlay) -> None:
 
 
 class _BeforeImport:
-    """Modules that the script does not import must not add to its time and memory."""
+    """Adapts a module only when the script imports it, so that others add no time or memory."""
 
     def __init__(self, changes: dict[str, Callable[[], None]]) -> None:
         self._changes = changes
@@ -47,7 +47,8 @@ class _BeforeImport:
 
 
 def _redirect_sqlite(overlay: Overlay) -> None:
-    """It opens a file that it cannot write without complaint, and fails only later."""
+    """Redirects SQLite in advance, because it silently opens a read-only file and fails only
+    later."""
     from urllib.parse import quote, unquote, urlsplit
 
     module: Any = import_module("_sqlite3")
@@ -79,7 +80,7 @@ def _redirect_sqlite(overlay: Overlay) -> None:
 
 
 def _use_unnamed_semaphores() -> None:
-    """Named ones are files among those of other programs. Pools of threads need them too."""
+    """Named semaphores are files in a shared folder. Pools of threads need semaphores too."""
     if sys.platform != "linux":
         return
     module: Any = import_module("_multiprocessing")
@@ -111,7 +112,7 @@ def network_hook(writes: Writes) -> Callable[[str, tuple[Any, ...]], None]:
 
 
 def _is_importing_library(frame: FrameType | None) -> bool:
-    """Some only try whether there is a network."""
+    """Whether a library is being imported. Some libraries merely probe for a network then."""
     while frame and frame.f_code.co_name != "<module>":
         frame = frame.f_back
     if frame is None or frame.f_globals.get("__name__") == "__main__":

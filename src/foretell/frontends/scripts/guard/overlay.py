@@ -1,8 +1,8 @@
-"""The files as the script sees them: the real ones, with its own changes laid over them.
+"""The files as the script sees them: the real ones, with the script's changes laid over them.
 
-A *name* is an absolute path without links, as the script would know it. What the script writes
-lies under the same name in a folder of the scratch folder. This module calls `posix`, since the
-functions of `os` lead here.
+A *name* is an absolute path without links, as the script would know it. A file that the script
+writes is stored under the same name inside the scratch folder. This module calls `posix` directly,
+since the functions of `os` are redirected here.
 """
 
 from __future__ import annotations
@@ -31,18 +31,20 @@ class Overlay:
         self.scratch = scratch
         self.is_empty = True
         self.changed: dict[str, None] = {}
-        """The names, in the order of their first changes."""
+        """The changed names, in the order of their first changes."""
         self.shortened: list[str] = []
         self._root = join(scratch, "files")
         self._origins: dict[str, str | None] = {}
-        """The real path of what was moved to a name, or None where the real one was removed."""
+        """For each name, the real path that was moved there, or None if the real file was
+        removed."""
         self._folder_names: dict[str, str] = {}
         self._opened: dict[int, tuple[str, str]] = {}
         self._copy_allowance = _ALL_COPIES
         posix.mkdir(self._root)
 
     def name(self, path: AnyPath, folder: int | None = None, follow: bool = True) -> str:
-        """`follow` is about a link at the end of the path."""
+        """Resolves a path to a name. `follow` says whether to follow a link at the end of the
+        path."""
         text = os.fsdecode(path)
         if not text:
             raise failure(errno.ENOENT)
@@ -56,7 +58,8 @@ class Overlay:
         return descriptor
 
     def name_of(self, descriptor: int) -> str:
-        """A folder that was moved still lies at its old path."""
+        """Returns a descriptor's name, which differs from its real path if the script moved the
+        folder."""
         path = path_of(descriptor)
         place, name = self._opened.get(descriptor, (path, path))
         return self.name(name if place == path else path)
@@ -79,15 +82,15 @@ class Overlay:
         return self._resolved(join(folder, posix.readlink(place)), True, links_left - 1)
 
     def is_direct(self, name: str) -> bool:
-        """Whether writing there is harmless as it is."""
+        """Whether writing to the name is harmless without redirection."""
         return name.startswith(_OWN_DEVICES) or f"{name}/".startswith(f"{self.scratch}/")
 
     def written(self, name: str) -> str:
-        """Where the script's version lies, if it has one."""
+        """Returns the path where the script's version of a file is stored, if there is one."""
         return name if self.is_direct(name) else self._root + name
 
     def original(self, name: str) -> str | None:
-        """The real path that shows through at a name."""
+        """Returns the real path that is visible under a name, or None if the script removed it."""
         above = name if self._origins else ""
         while above:
             if above in self._origins:
@@ -97,7 +100,8 @@ class Overlay:
         return name
 
     def place(self, name: str) -> str:
-        """Where the current content lies. A folder that really exists is the real one."""
+        """Returns the path of the current content. For a folder that really exists, that is the
+        real one."""
         if self.is_empty:
             return name
         written, original = self.written(name), self.original(name)
@@ -123,7 +127,7 @@ class Overlay:
         return [*found]
 
     def make_room(self, name: str) -> str:
-        """Where to put something new. Its folder must exist, as the script sees it."""
+        """Returns the path for a new file. The parent folder must exist, as the script sees it."""
         written = self.written(name)
         if written != name:
             if not stat.S_ISDIR(mode := self.mode(dirname(name))):
@@ -152,7 +156,8 @@ class Overlay:
         return max(_ALWAYS_COPIED, min(_LARGEST_COPY, self._copy_allowance))
 
     def copy(self, source: str, target: str) -> bool:
-        """Whether all was copied. If not, zeros that take no room follow the start."""
+        """Copies a file, and returns whether all of it was copied. If not, sparse zeros follow the
+        start."""
         size = posix.stat(source).st_size
         is_whole = self.can_copy(size)
         self._copy_allowance -= (count := size if is_whole else _ALWAYS_COPIED)
@@ -210,7 +215,7 @@ def failure(number: int) -> OSError:
 
 
 def mode_of(path: str) -> int:
-    """0 if there is nothing."""
+    """Returns the file's mode, or 0 if there is no such file."""
     try:
         return posix.lstat(path).st_mode
     except OSError:
@@ -238,7 +243,8 @@ def _copy_start(source: str, target: str, count: int, size: int) -> None:
 
 
 def _move(source: str, target: str) -> None:
-    """Before Linux 5.19, Landlock lets nothing move to another folder."""
+    """Moves a file or a folder. Before Linux 5.19, Landlock forbids renaming into another
+    folder."""
     try:
         posix.rename(source, target)
     except OSError as error:

@@ -13,7 +13,7 @@ def _library() -> ctypes.CDLL:
 
 
 def call(name: str, *arguments: int | bytes, returns: type = ctypes.c_long) -> int:
-    """Bytes are passed by their address. A result of -1 is raised."""
+    """Calls a C function. Bytes are passed by address, and a result of -1 raises an `OSError`."""
     function = _library()[name]
     function.restype = returns
     result: int = function(*(ctypes.c_long(x) if isinstance(x, int) else x for x in arguments))

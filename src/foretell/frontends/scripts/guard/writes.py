@@ -1,4 +1,4 @@
-"""What a guarded script has written, and where, for those that cannot write through Python."""
+"""Tracks what a script in the sandbox has written, and redirects libraries that bypass Python."""
 
 from __future__ import annotations
 
@@ -23,22 +23,25 @@ class Writes:
 
     @property
     def paths(self) -> list[str]:
-        """What the script has written or removed, but for what it has both made and removed."""
+        """The paths that the script has written or removed, except those it both created and
+        removed."""
         return [x for x in self._overlay.changed if self._overlay.mode(x) or mode_of(x)]
 
     @property
     def shortened(self) -> list[str]:
-        """Files opened for update that were too large to copy. After their start come zeros."""
+        """The files opened for update that were too large to copy. They read as zeros after their
+        start."""
         return self._overlay.shortened
 
     def for_reading(self, path: AnyPath) -> str:
-        """Where the present content of a path lies."""
+        """Returns the path that holds a file's current content."""
         return self._overlay.place(self._overlay.name(path))
 
     def redirected(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
-        """The arguments of a call that failed, with paths into the overlay. None if it has none."""
+        """Redirects the paths in a failed call's arguments to the overlay. Returns None if there
+        are none."""
         given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
         names = {key: name for key, x in given.items() if (name := self._named_file(str(key), x))}
         # A folder or a large file cannot be copied, so it is taken for an input if it can be.

@@ -1,4 +1,4 @@
-"""The memory that a measured process shares with the one that watches it."""
+"""The memory that a measured process shares with its parent."""
 
 from __future__ import annotations
 
@@ -11,31 +11,32 @@ from typing import Any, NamedTuple
 MOST_COUNTERS = 1 << 20
 _HEAD, _NOTES = 24, 24 + 8 * MOST_COUNTERS
 SIZE = _NOTES + (32 << 20)
-"""Only the pages that are used take room."""
+"""The size of the board. Only the pages that are used take memory."""
 _NOTES_LENGTH, _COUNTERS_USED = 1, 2
 
 
 class Statement(NamedTuple):
     number: int
-    """Also that of its counter. 0 stands for no statement."""
+    """The statement's number, which also indexes its counter. 0 means no statement."""
     line: int
     follows: int
-    """If not 0, it does not count itself: it runs whenever that statement raises nothing."""
+    """If not 0, this statement has no count of its own, and runs whenever that one raises
+    nothing."""
     errors: int
-    """The counter of the errors that it raised, if another follows it."""
+    """The counter of the errors that this statement raised, if another statement follows it."""
     body: int
-    """Of a loop, the number of the first statement in it."""
+    """For a loop, the number of the first statement in its body."""
 
 
 class Board:
     def __init__(self, descriptor: int | None = None) -> None:
-        """Without a file, nobody watches it."""
+        """Without a descriptor, the board is private and nobody reads it."""
         if descriptor is None:
             self._memory = mmap.mmap(-1, SIZE, mmap.MAP_PRIVATE)
         else:
             self._memory = mmap.mmap(descriptor, SIZE)
         self.now = memoryview(self._memory)[:_HEAD].cast("q")
-        """Its first item is the number of the statement that is running."""
+        """The first item is the number of the statement that is running."""
         self.counts = memoryview(self._memory)[_HEAD:_NOTES].cast("q")
 
     @property

@@ -1,4 +1,4 @@
-"""What the measured process does."""
+"""The code that runs in the measured process."""
 
 from __future__ import annotations
 
@@ -37,7 +37,8 @@ def run_command(descriptor: int) -> None:
 
 
 def run_call(descriptor: int, call: Callable[[], object], home: str | None) -> None:
-    """In a fork. `home` is the function's file, which is measured even if it is installed."""
+    """Measures a call in a fork. `home` is the function's file, which is measured even if
+    installed."""
     from foretell.frontends.scripts.guard.inherited import unshare_mappings
     from foretell.frontends.scripts.measuring.live_functions import add_probes
 
@@ -63,7 +64,7 @@ def run_call(descriptor: int, call: Callable[[], object], home: str | None) -> N
 
 
 def _is_own_source(path: str) -> bool:
-    """Code that was made from a string has no lines to show."""
+    """Whether a path is the user's source. Code compiled from a string has no lines to show."""
     import linecache
 
     return is_own_file(path) and bool(linecache.getlines(path) or not path.startswith("<"))

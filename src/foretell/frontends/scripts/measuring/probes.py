@@ -1,4 +1,4 @@
-"""In the measured process: puts probes into code, and takes them out where they would harm."""
+"""Adds probes to code in the measured process, and removes them where they would do harm."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ Key = tuple[str, str, int]
 
 
 class Probes:
-    """There is one in a process, for good."""
+    """A process has one instance, which is never removed."""
 
     def __init__(self, board: Board) -> None:
         self.board = board
@@ -46,12 +46,13 @@ class Probes:
             namespace.update({NOW: now, COUNTS: self.board.counts, RETURNING: Returning})
 
     def _leave_board(self) -> None:
-        """A worker is not measured. Its time is that of the line that waits for it."""
+        """Stops measuring in a forked worker, whose time is charged to the line that waits for
+        it."""
         self.board, self._lock = Board(), allocate_lock()
         self._publish()
 
     def rewrite(self, tree: ast.Module, path: str, flags: int = 0) -> ast.Module:
-        """The tree stays as it is if probes would take it past one of Python's limits."""
+        """Adds probes to a module, unless they would take it past one of Python's limits."""
         with self._lock:
             rewriter = Rewriter(self.board.new_counter)
             try:
@@ -64,9 +65,9 @@ class Probes:
         return rewritten
 
     def hide_from_compilers(self) -> None:
-        """A function loses its probes for good as soon as a library asks for its code.
+        """Removes a function's probes permanently as soon as a library asks for its code.
 
-        So Numba, `jit` and cloudpickle get what the user wrote, however they came by the function.
+        So Numba, `jit` and cloudpickle get what the user wrote, however they obtained the function.
         The standard library asks only for signatures and names.
         """
         originals, get_frame = self.originals, sys._getframe

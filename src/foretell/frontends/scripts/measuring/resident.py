@@ -1,4 +1,4 @@
-"""The resident size of a process."""
+"""Reads the resident size of a process."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ class Gauge:
         self._status = os.open(f"/proc/{process}/status", os.O_RDONLY) if is_linux else None
 
     def read(self) -> tuple[int, int]:
-        """The bytes now, and the most so far where the system says. Zeros once it has ended."""
+        """Returns the current and the highest resident bytes, or zeros once the process has
+        ended."""
         if self._status is None:
             return (size := self._ask_psutil()), size
         status = os.pread(self._status, _STATUS_BYTES, 0)

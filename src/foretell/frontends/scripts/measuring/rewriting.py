@@ -1,7 +1,7 @@
-"""Adds to a syntax tree the probes that say which statement runs, and how often.
+"""Adds probes to a syntax tree, which record the running statement and count its runs.
 
 Probes are plain stores and never calls of Python functions, so they add no frames. They hold no
-reference to a value of the script, so its arrays die when they would have.
+reference to a value of the script, so arrays are freed at the usual time.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import Any
 from foretell.frontends.scripts.measuring.board import Statement
 
 NOW, COUNTS, RETURNING = "__foretell_now__", "__foretell_counts__", "__foretell_returning__"
-"""The built-in names of the board's two parts, and of a context that restores the first."""
+"""The built-in names of the board's two parts, and of a context manager that restores the first."""
 _CALLER = "__foretell_caller__"
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -27,13 +27,13 @@ _SEE_LOCALS = frozenset({"locals", "vars", "dir", "eval", "exec"})
 
 
 class Rewriter:
-    """For one module. It leaves the tree that it is given unchanged."""
+    """Rewrites one module, and leaves the given tree unchanged."""
 
     def __init__(self, new_counter: Callable[[], int]) -> None:
         self.statements: list[Statement] = []
         self._new_counter = new_counter
         self._loop = 0
-        """The loop around, if going on with it takes time of its own."""
+        """The enclosing loop, if advancing that loop takes time of its own."""
         self._knows_caller = False
 
     def module(self, tree: ast.Module) -> ast.Module:
@@ -94,7 +94,7 @@ class Rewriter:
         return new  # type: ignore[no-any-return]
 
     def _function_body(self, node: _Function) -> list[ast.stmt]:
-        """When it ends, the time is its caller's again."""
+        """Rewrites a body so that, when the function ends, time is charged to its caller again."""
         head, body = _split_head(node.body)
         names = (x.id for x in ast.walk(node) if isinstance(x, ast.Name))
         self._knows_caller = _SEE_LOCALS.isdisjoint(names)  # or it would see our variable
@@ -107,7 +107,7 @@ class Rewriter:
 
 
 class _Yields(ast.NodeTransformer):
-    """While a generator waits, the time is that of the statement that last asked it."""
+    """Charges the time while a generator is suspended to the statement that last resumed it."""
 
     def __init__(self, number: int) -> None:
         self._number = number

@@ -1,4 +1,4 @@
-"""Starts the measured process, and ends it if we are interrupted.
+"""Starts the measured process, and ends it if the parent is interrupted.
 
 That process imports this module too, so what only the parent needs is imported where it is used.
 """
@@ -49,9 +49,9 @@ def measure_command(command: Command, threads: int | None) -> Measured:
 def measure_call(
     function: Callable[..., object], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Measured:
-    """Make a call in a fork, so that it changes nothing in memory here. Its files are real.
+    """Makes a call in a fork, so that it changes nothing in this process. Its file writes are real.
 
-    The seconds are those of the call alone, and the bytes what this whole process would have.
+    The seconds are those of the call alone, and the bytes are what this whole process would hold.
     """
     from inspect import unwrap
 
@@ -110,7 +110,7 @@ def _watch(sampler: Sampler, process: int, poll: _Poll) -> Measured:
 
 
 def _end(process: int, poll: _Poll) -> None:
-    """The script may clean up as it would on Ctrl-C, unless that is pressed again."""
+    """Interrupts the script, and lets it clean up as after Ctrl-C, unless that is pressed again."""
     import signal
 
     import psutil
@@ -129,7 +129,7 @@ def _end(process: int, poll: _Poll) -> None:
 
 
 def _is_in_foreground() -> bool:
-    """Then the terminal has interrupted the child too."""
+    """Whether this process is in the foreground, so that Ctrl-C has reached the child too."""
     with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False

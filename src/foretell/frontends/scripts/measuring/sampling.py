@@ -1,4 +1,4 @@
-"""The side of the parent: it watches the board and the resident size, and adds up each line."""
+"""Samples the board and the resident size in the parent process, and adds up each line."""
 
 from __future__ import annotations
 
@@ -15,14 +15,15 @@ from foretell.frontends.scripts.measuring.board import Board, Statement
 from foretell.frontends.scripts.measuring.resident import Gauge
 
 _INTERVAL = 0.001
-"""Pages are touched one by one, so a process grows by only a few megabytes in this time."""
+"""The seconds between samples, in which a process can grow by only a few megabytes."""
 _COUNTERS_PER_INTERVAL = 1000
-"""Comparing more than these would take the child's processor."""
+"""Comparing more counters than this in one interval would take CPU time from the child."""
 
 
 class Sampler:
     def __init__(self, board: Board, size_before_call: int | None = None) -> None:
-        """Make it just before the child starts. For a fork, give the parent's resident size."""
+        """Create the sampler just before the child starts. For a fork, pass the parent's resident
+        size."""
         self._size_before_call = size_before_call
         self._board = board
         self._start = self._time = time.perf_counter()
@@ -32,7 +33,7 @@ class Sampler:
         self._counts: list[int] = []
 
     def watch(self, process: int, poll: Callable[[], int | None]) -> Measured:
-        """Until `poll` gives the exit status."""
+        """Samples the process until `poll` returns its exit status."""
         with Gauge(process) as gauge:
             while self._size_before_call and not any(self._board.notes("ready")) and poll() is None:
                 time.sleep(_INTERVAL)
@@ -59,7 +60,7 @@ class Sampler:
         self._peaks[number] = max(self._peaks[number], size)
 
     def _note_counts(self, size: int) -> None:
-        """For statements that are too short to be met by a sample."""
+        """Records the size for statements that ran, but were too short for any sample to hit."""
         counts = self._board.counts[: self._board.counters_used].tolist()
         if counts != self._counts:
             self._counts += [0] * (len(counts) - len(self._counts))
@@ -91,7 +92,8 @@ class Sampler:
         return Measured(seconds, peak + lacking, lines, iterations, _failure(board, status, last))
 
     def _calls(self, statements: list[Statement], unfinished: int) -> dict[int, int]:
-        """`unfinished` was running when the process ended abruptly."""
+        """Counts each statement's runs. `unfinished` was running when the process ended
+        abruptly."""
         counts = self._board.counts
         calls: dict[int, int] = {}
         finished: dict[int, int] = {}
@@ -105,7 +107,8 @@ class Sampler:
     def _by_place(
         self, statements: list[tuple[Place, Statement]], calls: dict[int, int]
     ) -> tuple[dict[Place, MeasuredLine], dict[Place, float]]:
-        """A line with several statements has the calls of its first."""
+        """Groups statements by line. A line with several statements reports the runs of the
+        first."""
         for path in {place.file for place, _ in statements}:
             linecache.checkcache(path)
         lines: dict[Place, MeasuredLine] = {}

@@ -1,1 +1,1 @@
-"""Pilots of plain Python, and the guard for all pilots."""
+"""Pilots: small real runs of a Python script or call, which inform its forecast."""

@@ -30,7 +30,7 @@ def informed(
     again: Callable[[Job], Answer],
     evidence: Pilot | str | os.PathLike[str] | None,
 ) -> tuple[Answer, list[PilotRun]]:
-    """`answer` is that of a dry run which has learned nothing. `evidence` is a pilot, or a file."""
+    """Improves the `answer` of a plain dry run. `evidence` is a pilot, or an earlier run's file."""
     stop, runs = answer.forecast.stop, []
     if evidence is None or answer.usage_error or (stop and stop.is_scripts_error):
         return answer, []
@@ -63,7 +63,7 @@ def _stored_profile(path: str, main: str) -> Profile:
 
 
 def _branches(calls: Mapping[Place, int]) -> Iterator[tuple[Place, Count]]:
-    """By how often the first statement in each `if` ran."""
+    """Counts how often each `if` was taken, by the runs of its first statement."""
     for file in {x.file for x in calls}:
         with suppress(SyntaxError, ValueError):
             for node in ast.walk(ast.parse("".join(linecache.getlines(file)))):
@@ -74,7 +74,7 @@ def _branches(calls: Mapping[Place, int]) -> Iterator[tuple[Place, Count]]:
 
 
 def _assumptions_for(forecast: ExternalForecast, profiles: Sequence[Profile]) -> list[Assumption]:
-    """Only for what the dry run has offered to take the user's word on."""
+    """Returns learned values, but only where the dry run's report offered an `--assume`."""
     notes = [*forecast.assumptions, *forecast.unknowns]
     asked = {(x.place, key) for x in notes for key, flag in _REMEDIES.items() if flag in x.text}
     found = learned_assumptions(profiles, OpenQuestions())
@@ -88,7 +88,7 @@ def _with_assumptions_named(
     *,
     is_pilot: bool,
 ) -> ExternalForecast:
-    """The dry run took them as given."""
+    """Rewords the notes that say "as given" to name the pilot or the earlier run instead."""
     source = "the pilot" if is_pilot else "the earlier run"
     said = {Place(x.file or "", x.line or 0): worded(x, profiles, source) for x in found}
     notes = [

@@ -1,4 +1,4 @@
-"""Runs a script or a call under the guard and for a limited time, and measures each line."""
+"""Runs a script or a call in the sandbox for a limited time, and measures each line."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from foretell.support.silencing import quiet_fork
 
 _Start = Callable[[Board, int, str, bool], tuple[Sampler, int]]
 """Takes the board and its descriptor, the scratch folder, and whether the kernel enforces the
-guard. It gives the sampler and the child, which leads a process group."""
+sandbox. Returns the sampler and the child's id. The child leads a process group."""
 
 _START = f"""
 import sys

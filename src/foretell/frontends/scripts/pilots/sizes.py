@@ -1,4 +1,4 @@
-"""Makes a command at the sizes at which a pilot runs it."""
+"""Builds the command at each size at which a pilot runs it."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _TABLES = (".csv", ".tsv", ".npy")
 _SHARE_OF_A_FILE, _MOST_BYTES_OF_A_SAMPLE = 0.1, 5e7
 
 _Key = tuple[str, int]
-"""An option, and which of its values. The option is empty for the words before any."""
+"""An option and the position of one of its values. The option is empty for leading arguments."""
 
 
 class CommandSizes:
@@ -54,7 +54,7 @@ class CommandSizes:
             )
 
     def at(self, size: float) -> Attempt[Command] | None:
-        """None if no such arguments can be made."""
+        """Returns the command at this size, or None if no such arguments can be made."""
         words, share, note = [*self._words], size / self._given_size, ""
         if (
             self._files
@@ -76,7 +76,7 @@ class CommandSizes:
         return Attempt(self._command._replace(arguments=words), size, label + note)
 
     def _sample_of(self, path: str, share: float) -> str:
-        """The first line stays, as it may be a header."""
+        """Writes a sample of a file's rows, and keeps the header if there is one."""
         sample = os.path.join(tempfile.mkdtemp(dir=self._folder), os.path.basename(path))
         try:
             if path.endswith(".npy"):
@@ -95,7 +95,7 @@ class CommandSizes:
 
 
 def _values_in(words: Sequence[str]) -> dict[_Key, tuple[int, str, str]]:
-    """The position of each value, and the text before it in its word."""
+    """Returns each value's position among the words, any prefix such as `--n=`, and its text."""
     found, counts, option = {}, Counter[str](), ""
     for at, word in enumerate(words):
         if _FLAG.fullmatch(word):
@@ -115,7 +115,7 @@ def _number(text: str) -> float | None:
 
 
 def _defaults_in(path: str) -> dict[_Key, Any]:
-    """The numbers that a script's calls of argparse or click give its options."""
+    """Finds the default values that a script's calls of argparse or click give its options."""
     found: dict[_Key, Any] = {}
     with suppress(OSError, SyntaxError, ValueError), open(path, "rb") as file:
         for call in (x for x in ast.walk(ast.parse(file.read())) if isinstance(x, ast.Call)):

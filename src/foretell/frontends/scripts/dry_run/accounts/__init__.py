@@ -1,1 +1,1 @@
-"""The time and the memory of the script, apart from those of the dry run itself."""
+"""Tracks the script's time and memory, separately from those of the dry run itself."""

@@ -1,4 +1,4 @@
-"""Refuses NumPy a large block, so that a call that would make one can be followed another way.
+"""Makes NumPy's large allocations fail, so that such a call can be simulated instead.
 
 A limit on the whole process would also hit the threads and buffers of BLAS, which then aborts.
 """
@@ -16,14 +16,14 @@ import numpy as np
 from foretell.support import numpy_memory
 
 _MOST_BLOCKS_WATCHED = 5000
-"""In one call. Past that, the call is a long run of small steps, which watching would slow."""
+"""A call that allocates more often consists of many small steps, which watching would slow down."""
 _BLOCKS_TIMED = 200
 _SMALL_BYTES, _LEAST_ROOM = 2**18, 2**23
 
 
 class Allocations:
     def __init__(self, room: Callable[[], float]) -> None:
-        """`room` tells the bytes that the process may still take."""
+        """`room` returns the bytes that the process may still allocate."""
         self._room = room
         self._usual = numpy_memory.installed()
         handler = numpy_memory.copy_of(self._usual)
@@ -62,6 +62,6 @@ class Allocations:
         return max(0.0, times[0] - times[1]) / _BLOCKS_TIMED
 
     def limit(self, largest: float | None) -> None:
-        """The bytes of the largest block from now on, or None for any."""
+        """Sets the size in bytes of the largest allowed allocation. None removes the limit."""
         self.largest, self.blocks = largest, 0
         numpy_memory.install(self._usual if largest is None else self._watching)

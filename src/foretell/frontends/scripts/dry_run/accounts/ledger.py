@@ -12,10 +12,10 @@ from foretell.cost.machine import Machine
 from foretell.forecast.external import Basis, Place, Result
 
 PYTHON = "python"
-"""The operation that stands for whatever really runs in a statement."""
+"""The name of the operation that is charged with everything that really runs in a statement."""
 
 Totals = tuple[list[float], list[float]]
-"""Seconds and runs, by entry."""
+"""The seconds and the runs of each entry."""
 
 
 class Statement(NamedTuple):
@@ -23,7 +23,7 @@ class Statement(NamedTuple):
     code: str
     scope: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
-    """The variables that it assigns."""
+    """The variables that the statement assigns."""
     is_import: bool = False
 
 
@@ -39,7 +39,7 @@ class Entry:
         self.scratch_bytes = self.flops = self.traffic = 0.0
         self.inputs: set[int] = set()
         self.price: Callable[[Machine], float] | None = None
-        """Of its largest run, on any machine."""
+        """Computes the seconds of the operation's largest run on any machine."""
         self.at_most = self.per_iteration = False
 
     @property
@@ -48,7 +48,7 @@ class Entry:
 
 
 class Ledger:
-    """The clock runs for the current statement, and stands still during foretell's own work."""
+    """Charges time to the current statement. The clock is paused during bookkeeping."""
 
     def __init__(self, start: Statement) -> None:
         self.entries: list[Entry] = []
@@ -56,15 +56,16 @@ class Ledger:
         self.runs: list[float] = []
         self.hook_counts: list[int] = []
         self.hook_seconds = 0.0
-        """What one hook adds to the time of a statement."""
+        """The time that one hook adds to a statement."""
         self.loop_seconds = self.iteration_seconds = self.call_seconds = self.array_seconds = 0.0
-        """What the hooks add to a loop, a batch of iterations, a call into a library, and an
+        """The time that hooks add to a loop, to a batch of iterations, to a library call, and to an
         operator or an index on a real array."""
         self.hooks_run = 0.0
         self.doubtful_seconds = 0.0
-        """Of iterations that a loop may not make."""
+        """The time of iterations that may not happen, because their loop may end early."""
         self.irregular_steps = 0
-        """It counts what only the rewritten code can follow, such as a large array's making."""
+        """Counts the steps that only the rewritten code can handle, such as making a large
+        array."""
         self._operations: dict[tuple[int, str, tuple[str, ...]], Entry] = {}
         self._pauses = 0
         self.current = self.add_statement(start, 0)
@@ -91,7 +92,7 @@ class Ledger:
         return self._pauses > 0
 
     def start(self, index: int) -> None:
-        """A statement begins."""
+        """Switches the clock to a statement that begins, and counts one run of that statement."""
         if self._pauses:
             return
         now, hooks = perf_counter(), self.hook_counts[index]
@@ -102,14 +103,14 @@ class Ledger:
         self.current, self.since = index, now
 
     def return_to(self, index: int) -> None:
-        """A statement goes on, after a function that it called."""
+        """Switches the clock back to a statement, after a function that the statement called."""
         if not self._pauses:
             now = perf_counter()
             self.seconds[self.current] += now - self.since
             self.current, self.since = index, now
 
     def discount(self, seconds: float) -> None:
-        """For time that a hook takes while the clock runs."""
+        """Subtracts a hook's overhead from the current statement."""
         self.seconds[self.current] -= seconds
         self.hooks_run += seconds / (self.hook_seconds or 1)
 
@@ -125,7 +126,7 @@ class Ledger:
     def charge(
         self, name: str, basis: Basis, seconds: float, scope: tuple[str, ...] | None = None
     ) -> Entry:
-        """For one run of an operation in the current statement."""
+        """Records one run of an operation in the current statement."""
         key = self.current, name, scope or self.statement.scope
         if (entry := self._operations.get(key)) is None:
             entry = self._operations[key] = self._add(name, self.statement, basis, key[2], 0)
@@ -139,7 +140,7 @@ class Ledger:
         return self.seconds.copy(), self.runs.copy()
 
     def added_since(self, before: Totals) -> Any:
-        """As an array whose two rows are seconds and runs."""
+        """Returns the increase of each entry, as an array whose two rows are seconds and runs."""
         return np.array(self.totals()) - widened(np.array(before), len(self.entries))
 
     def add(self, amounts: Any) -> None:
@@ -151,7 +152,7 @@ class Ledger:
 
 
 def widened(amounts: Any, entries: int) -> Any:
-    """With zeros for the entries that have been added since."""
+    """Pads the amounts with zeros, for entries that were added to the ledger later."""
     wider = np.zeros((2, entries))
     wider[:, : amounts.shape[1]] = amounts
     return wider

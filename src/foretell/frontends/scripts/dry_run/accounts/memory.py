@@ -1,4 +1,4 @@
-"""The memory that the script would hold: what it really holds, and its arrays with no elements."""
+"""Tracks the memory that the real run would hold: real objects, plus the size of fake arrays."""
 
 from __future__ import annotations
 
@@ -17,19 +17,19 @@ from foretell.frontends.scripts.dry_run.accounts.process import Process
 FEWEST_BYTES_LISTED = 10**5
 _MOST_POINTS = 2000
 LEAST_GROWTH_LISTED = 1.005
-"""The arrays of a peak are listed again only when it has grown so much."""
+"""The arrays at the peak are listed again only after the peak has grown by this factor."""
 _SECONDS_FOR_A_REAL_PEAK = 2e-4
-"""No shorter stretch of the script can touch enough new memory to matter."""
+"""In less time than this, the script cannot touch enough new memory to matter."""
 
 
 class Label:
-    """The name of a buffer, which it may get only after the peak, and which outlasts it."""
+    """The name of a buffer. The name may be found after the peak, and outlives the buffer."""
 
     name: str | None = None
 
 
 class Buffer:
-    """The memory of an array and its views. It is freed when the last of them is."""
+    """The memory of a fake array and its views, which is freed with the last of them."""
 
     __slots__ = (
         "__weakref__", "_memory", "copies", "elements", "entry", "holds", "is_mapped", "label",
@@ -39,15 +39,16 @@ class Buffer:
     def __init__(self, memory: Memory, result: Result, touched: float, place: Place | None) -> None:
         self._memory, self.result, self.place = memory, result, place
         self.label, self.touched = Label(), 0.0
-        """Pages that were never written take no memory."""
+        """`touched` is the bytes written so far. Pages that were never written take no memory."""
         self.elements: Any = None
         self.entry: int | None = None
-        """Of the operation that last wrote it."""
+        """The ledger's entry for the operation that last wrote the buffer."""
         self.holds: Sequence[object] = ()
         self.is_mapped = False
-        """It is a file's, and reading its pages makes them resident."""
+        """Whether the buffer maps a file, so that reading a page makes the page resident."""
         self.copies = 1
-        """The number of arrays that it stands for, if skipped iterations would have made them."""
+        """The number of arrays that the buffer represents, if skipped iterations would have made
+        them."""
         self.touch(touched)
 
     def touch(self, size: float) -> None:
@@ -69,25 +70,27 @@ class Memory:
     ) -> None:
         self.process, self._ledger, self._name_arrays = process, ledger, name_arrays
         self.own_bytes = own_bytes
-        """What foretell holds of the resident size."""
+        """The part of the resident size that belongs to foretell."""
         self.absent_bytes = 0.0
         self.kept_bytes = self.compiler_bytes = 0.0
         """Buffers that BLAS would keep, and the compiler that `jit` would load."""
         self.buffers: WeakSet[Buffer] = WeakSet()
         self.padded: dict[int, tuple[Any, Buffer]] = {}
-        """Containers whose items from skipped iterations take memory, until they are dropped."""
+        """Containers that were filled for skipped iterations, each with a buffer for those
+        items."""
         self.made_at: dict[int, Place] = {}
-        """By the id of a real array."""
+        """The line that made each real array or table, by the object's id."""
         self.peak, self.peak_place = 0.0, ledger.statement.place
         self._at_peak: list[tuple[Label | None, LiveArray]] = []
         self._unnamed_in: int | None = None
-        """The statement of the peak, until its result has had time to get a name."""
+        """The statement of the peak, until its result has been assigned to a variable."""
         self.first_used: defaultdict[int, float] = defaultdict(float)
-        """By statement, the bytes by which it raised the peak without really running."""
+        """The bytes by which each statement raised the peak through fake arrays."""
         self.line_peaks: dict[Place, float] = {}
         self.is_muted = False
         self.side_by_side = 1, 0.0
-        """The tasks that would be running, and what was held before this one."""
+        """The number of a pool's tasks that would run at once, and the bytes held before this
+        task."""
         self.curve: list[tuple[float, float]] = []
         self._listed_peak = self._resident = self._looked_at = 0.0
 
@@ -110,19 +113,19 @@ class Memory:
         self._looked_at = perf_counter()
 
     def count_as_the_scripts(self, size: float) -> None:
-        """What a library has loaded for a call on stand-ins."""
+        """Counts as the script's the memory that a library loaded during a run on sample inputs."""
         self._resident += size
 
     def held(self) -> float:
-        """During foretell's own work."""
+        """Returns the bytes that the real run would hold now. Call this during bookkeeping."""
         loaded = self.kept_bytes + self.compiler_bytes
         return self._resident - self.own_bytes + self.absent_bytes + loaded
 
     def observe(
         self, scratch: float = 0.0, operation: str | None = None, entry: int | None = None
     ) -> None:
-        """Updates the peak, during foretell's own work. `operation` holds `scratch` bytes for a
-        moment. Any growth is charged to the ledger's `entry`, or else to the current statement."""
+        """Updates the peak, during bookkeeping. `operation` holds `scratch` bytes for a moment. Any
+        growth is charged to the ledger's `entry`, or else to the current statement."""
         self._drop_unused_padding()
         if self.is_muted:
             return
@@ -154,7 +157,8 @@ class Memory:
         self._name_arrays(self)
 
     def arrays_at_peak(self) -> list[LiveArray]:
-        """Those that differ only in their position in a list are one entry."""
+        """Lists the arrays at the peak, and merges similar items of one list into a single
+        entry."""
         alike: defaultdict[LiveArray, list[LiveArray]] = defaultdict(list)
         for label, array in self._at_peak:
             array = array._replace(name=label.name) if label else array

@@ -1,4 +1,4 @@
-"""The memory that this process really holds, and the time that it really gets."""
+"""Measures this process's resident memory, and the CPU time that the process gets."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _SHARE_SPARED_BY_HUGE_PAGES = 0.8
 
 
 class Process:
-    """Make it before the guard is set, which lets nothing in /proc be opened for writing."""
+    """Create this before entering the sandbox, which forbids opening /proc for writing."""
 
     def __init__(self) -> None:
         self.descriptors: list[int] = []
@@ -36,7 +36,7 @@ class Process:
         return int(os.pread(self.descriptors[1], 128, 0).split()[1]) * self._page
 
     def take_peak(self) -> float:
-        """The largest resident size since the last call."""
+        """Returns the largest resident size since the last call, and resets that figure."""
         if not self.descriptors:
             return resident_bytes()
         status = os.pread(self.descriptors[2], _STATUS_BYTES, 0)
@@ -44,17 +44,17 @@ class Process:
         return 1024.0 * int(status.partition(b"VmHWM:")[2].split(None, 1)[0])
 
     def seconds_waited(self) -> float:
-        """For a processor that other programs were using."""
+        """Returns how long this thread has waited for a CPU that other programs were using."""
         with suppress(OSError), open("/proc/thread-self/schedstat", "rb", buffering=0) as file:
             return int(file.read().split()[1]) / 1e9
         return 0.0
 
     def clock(self) -> float:
-        """It stands still while this thread waits for a processor."""
+        """A clock in seconds that stops while this thread waits for a CPU."""
         return perf_counter() - self.seconds_waited()
 
     def seconds_in_faults(self) -> float:
-        """So far, beyond what the same memory would take in the huge pages of a large array."""
+        """Returns the time spent in page faults so far, beyond what huge pages would have cost."""
         return resource.getrusage(resource.RUSAGE_SELF).ru_minflt * self._seconds_for_a_fault
 
     @cached_property
@@ -68,6 +68,6 @@ class Process:
         return min(times) / _PAGES_TIMED * _SHARE_SPARED_BY_HUGE_PAGES
 
     def trim(self) -> None:
-        """Give the allocator's free pages back."""
+        """Returns the allocator's free pages to the system."""
         if self._trim is not None:
             self._trim(0)

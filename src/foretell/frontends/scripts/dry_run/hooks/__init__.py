@@ -1,1 +1,1 @@
-"""What the rewritten code calls: each hook decides whether a step really runs."""
+"""The hooks that rewritten code calls. Each decides whether a step really runs or is simulated."""

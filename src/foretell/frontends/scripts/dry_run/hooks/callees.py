@@ -1,4 +1,4 @@
-"""Decides what stands for each function that the user's code calls."""
+"""Chooses the replacement, if any, for each function that the user's code calls."""
 
 from __future__ import annotations
 
@@ -113,7 +113,8 @@ class Callees:
         return type(inner) is FunctionType and self._run.is_own(inner.__code__.co_filename)
 
     def _package(self, module: str) -> str | None:
-        """None for the user's code, Python's own library and the dry run's values."""
+        """Returns a module's package, or None for user code, the standard library and the dry
+        run."""
         if module not in self._packages:
             top, file = module.partition(".")[0], getattr(sys.modules.get(module), "__file__", None)
             is_direct = top in (*sys.stdlib_module_names, "__main__", "") or self._run.is_own(
@@ -124,7 +125,7 @@ class Callees:
         return self._packages[module]
 
     def is_library_array(self, kind: type) -> bool:
-        """Whether its operators and indexing may make something large."""
+        """Whether operators and indexing on objects of this type may produce something large."""
         if kind not in self._are_arrays:
             package = self._package(kind.__module__ or "")
             has_elements = hasattr(kind, "shape") or package in _INDEXERS
@@ -140,7 +141,7 @@ class Callees:
         self._run.ledger.irregular_steps += 1
 
     def _on_numbers(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """What comes of an absent number is absent too."""
+        """Calls a built-in function of numbers. If an argument is fake, so is the result."""
         if self._run.tensors and function in (float, int, bool):
             args = (*map(self._run.tensors.number, args),)
         kinds = {*map(type, args)}
@@ -189,7 +190,7 @@ def _typical(value: Any) -> Any:
 
 
 def _with_length(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """A progress bar has as many items as what it is given."""
+    """Calls a progress bar, and gives its iterator the length of the wrapped iterable."""
     result = function(*args, **kwargs)
     is_wrapper = isinstance(result, Iterator) and args and isinstance(args[0], Sized)
     return Counted(iter(result), len(args[0])) if is_wrapper else result

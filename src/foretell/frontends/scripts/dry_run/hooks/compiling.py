@@ -1,4 +1,4 @@
-"""Functions under `jit`, which are forecast as compiled, and those that would gain by it."""
+"""Forecasts jitted functions as compiled, and notes the calls that could gain from `jit`."""
 
 from __future__ import annotations
 
@@ -30,18 +30,19 @@ class Compiled(NamedTuple):
     seconds: float
     seconds_without: float | None
     bytes: float
-    """At the peak, beyond the operands."""
+    """The bytes at the peak, beyond the operands."""
 
 
 class Compiling:
     def __init__(self, run: Run, following: Following) -> None:
         self._run, self._following = run, following
         self.hooked: dict[Any, Any] = {}
-        """For a function that has its original code back, a copy that has the rewritten code."""
+        """Maps each function whose original code was restored to a copy with the rewritten code."""
         self.first_calls: dict[CodeType, tuple[Call, float]] = {}
-        """With placeholders for arguments, and the bytes that the script held at that time."""
+        """Each function's first call, with placeholders as arguments, and the bytes held at that
+        time."""
         self.callers: dict[CodeType, CodeType] = {}
-        """Of each first call."""
+        """The function that made each first call."""
         self._originals = cache(partial(codes_of, rewrite=None))
         self._known: dict[Any, Compiled | None] = {}
 
@@ -84,7 +85,8 @@ class Compiling:
         return None  # so that it is not kept alive
 
     def restore(self, function: Any) -> None:
-        """A compiler reads its code, and that of the user's functions that it calls."""
+        """Restores the original code of a function and its callees, which a compiler is about to
+        read."""
         function = function.__func__ if type(function) is MethodType else function
         if type(function) is not FunctionType or HOOKS not in function.__code__.co_names:
             return
@@ -125,7 +127,8 @@ class Compiling:
         return partial(self._call, jitted, *(function.args if is_method else ()))
 
     def forecast(self, jitted: Any, call: Call) -> Compiled | None:
-        """Its arrays are placeholders. None if there is no total."""
+        """Forecasts a jitted call whose arrays are placeholders. Returns None if there is no
+        total."""
         self.restore(jitted.__wrapped__)
         settings, machine = self._run.job.settings, self._run.machine
         chosen = {x: getattr(settings, x) for x in ("machine", "threads", "memory")}
@@ -145,7 +148,8 @@ class Compiling:
         return Compiled(plan.seconds, plan.seconds_of_later_calls, plan.seconds_without_jit, extra)
 
     def _call(self, jitted: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """The Python gives its results, and the plan its time and memory."""
+        """Runs the Python function for its results, but charges the compiled plan's time and
+        memory."""
         run, ledger, memory = self._run, self._run.ledger, self._run.memory
         with run.own_work():
             lazy = self._with_placeholders(args, kwargs)

@@ -1,4 +1,4 @@
-"""Large arrays in HDF5 files, whose data sets have a shape without holding any elements."""
+"""Simulates reading and writing large arrays in HDF5 files."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def read(run: Run, data: Any, key: Any) -> Any:
 
 
 def written(run: Run, call: Call) -> Any:
-    """Of a call with arrays that have no elements."""
+    """Simulates a call of h5py that writes fake arrays."""
     arrays = [x for x in call.leaves() if type(x) is FakeArray and x.nbytes > run.largest_real]
     seconds = sum(x.nbytes for x in arrays) / run.machine.rate(Pace.WRITE)
     run.ledger.charge("h5py", Basis.MODELLED, seconds)

@@ -1,4 +1,4 @@
-"""What the rewritten code calls, for each statement, operator, call, test and loop."""
+"""The hooks that rewritten code calls for each statement, operator, call, condition and loop."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ _ELIDING = {
     **dict.fromkeys(("add", "mul", "and_", "or_", "xor"), 2),
     **dict.fromkeys(("sub", "truediv", "floordiv", "lshift", "rshift", "pow", "neg", "invert"), 1),
 }
-"""How many of its first operands NumPy may overwrite, if they are temporaries."""
+"""For each operator, how many leading operands NumPy may overwrite if they are temporaries."""
 _INCLUSIVE = {True: ("le", "ge"), False: ("lt", "gt")}
 _NO_ITERABLE: Any = object()
 
@@ -55,7 +55,7 @@ _REFERENCES_TO_A_TEMPORARY = _references([object()], 0)
 
 
 class _Endless:
-    """The iterations of a `while` that is not followed."""
+    """The iterations of a `while` loop that runs without sampling."""
 
     is_over = False
 
@@ -71,7 +71,7 @@ class Hooks:
         self.callees = Callees(run, following, self.libraries)
         self._seen: set[CodeType] = set()
         self._is_driven = 0
-        """A `for` is taking the items of one of the user's generators."""
+        """The number of `for` loops that are taking items from one of the user's generators."""
         self._imports: list[tuple[float, float]] = []
         self.uses_packages, self.seconds_for_numpy = False, 0.0
         hooks = {name: getattr(self, name) for name in _NAMES}
@@ -104,7 +104,8 @@ class Hooks:
         self._ledger.resume()
 
     def operate(self, name: str, temporary: tuple[int, ...], operands: list[Any]) -> Any:
-        """The operands come in a list, so that NumPy can tell that nothing else holds them."""
+        """Applies an operator. The operands come in a list, so that NumPy can recognize
+        temporaries."""
         function, left, right = _OPERATORS[name], type(operands[0]), type(operands[-1])
         if left in _PLAIN and right in _PLAIN:
             return function(*operands)
@@ -206,7 +207,8 @@ class Hooks:
         return self.truth(test, self.operate("eq" if is_equality else "ne", (), [value, remainder]))
 
     def loop(self, index: int, iterable: Any = _NO_ITERABLE, collected: Any = ()) -> Any:
-        """A loop over one of the user's generators is followed as that generator's own loop."""
+        """Opens a loop. A loop over a user's generator is sampled through the generator's own
+        loop."""
         run = self._run
         is_suspended = run.program.loops[index].yields and not self._is_driven
         if run.hooks.is_plain or is_suspended:
@@ -222,7 +224,8 @@ class Hooks:
             self._ledger.resume()
 
     def collect(self, index: int, iterable: Any, items: Callable[[Any], Any], is_list: bool) -> Any:
-        """A comprehension. Unless it `is_list`, it is only folded, and may lack items."""
+        """Runs a comprehension. Unless `is_list`, the items are only reduced, so some may be
+        skipped."""
         if not is_list:
             return self._folded(index, iterable, items)
         made: list[Any] = []

@@ -1,5 +1,5 @@
-"""`x[key]` on a real array, or on an object of a library, where the key or the value may be absent
-or the result too large."""
+"""Indexes a real array or a library's object, where the key or the assigned value may be fake, or
+the result too large."""
 
 from __future__ import annotations
 

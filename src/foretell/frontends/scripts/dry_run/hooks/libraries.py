@@ -34,7 +34,7 @@ _HOOKS_BEFORE_PLAIN = 5000
 
 
 class _TooLargeError(BaseException):
-    """It passes the handlers of the library that it interrupts."""
+    """Interrupts a library call. As a `BaseException`, it bypasses the library's own handlers."""
 
 
 class _Running:
@@ -49,7 +49,8 @@ class Libraries:
         self._run, self._following, self._loops = run, following, loops
         self._running: list[_Running] = []
         self._too_large: dict[tuple[int, str], float] = {}
-        """The weight of the lightest operands that have proved so."""
+        """For each statement and call, the weight of the lightest operands that have proved too
+        large."""
         self.noted = RealResults(run, following).noted
 
     def call(self, package: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -144,7 +145,8 @@ class Libraries:
         return self._really(call, package, may_run_long=True)
 
     def _with_files_redirected(self, call: Call) -> Any:
-        """A library written in C passes Python's overlay, and then meets the kernel's refusal."""
+        """Runs the call, and retries a failed one with paths into the overlay. A library written in
+        C bypasses Python's file functions, so the kernel refuses its writes."""
         try:
             return call.run()
         except (OSError, RuntimeError) as error:
@@ -157,7 +159,8 @@ class Libraries:
         return Call(call.function, *redirected).run()
 
     def _drawn(self, call: Call) -> Any:
-        """Once, as each call adds to the figure."""
+        """Runs a plotting call on small arrays, and only once, because each call adds to the
+        figure."""
         run, following = self._run, self._following
         with run.own_work(), run.unhooked():
             run.ledger.irregular_steps += 1
@@ -174,7 +177,8 @@ class Libraries:
         return perf_counter() - running.start > _LEAST_SECONDS
 
     def check(self, frame: FrameType | None) -> None:
-        """From the timer, which has stopped that frame. It may interrupt the running call."""
+        """Interrupts the running call if it is too slow or too large. The timer calls this method,
+        with the frame that it has stopped."""
         if not self._running or self._run.ledger.is_paused or not _may_raise_in(frame):
             return
         run, outermost, innermost = self._run, self._running[0], self._running[-1]
@@ -191,8 +195,8 @@ class Libraries:
 
 
 def _may_raise_in(frame: FrameType | None) -> bool:
-    """Not in foretell's own code, where NumPy's allocator could not pass an exception on, nor in
-    an import, which would stay half done."""
+    """Whether an exception may be raised in the frame. In foretell's own code, NumPy's allocator
+    could not pass the exception on, and an import would be left half done."""
     if frame is None or str(frame.f_globals.get("__name__")).startswith("foretell."):
         return False
     while frame is not None and not frame.f_code.co_filename.startswith("<frozen importlib"):
@@ -208,7 +212,7 @@ def _can_shrink(call: Call) -> bool:
 
 
 def _weight(call: Call) -> float:
-    """Roughly how large its operands are."""
+    """Returns a rough measure of the size of the call's operands."""
     weight = 1.0
     for value in leaves((getattr(call.function, "__self__", None), call.args, call.kwargs)):
         lengths = [value] if type(value) is int else shape_of(value) or ()

@@ -1,4 +1,4 @@
-"""Times the hooks, so that what they add can be taken off the script's time."""
+"""Times the hooks, so that their overhead can be subtracted from the script's time."""
 
 from __future__ import annotations
 

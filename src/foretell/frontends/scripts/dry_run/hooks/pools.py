@@ -1,5 +1,4 @@
-"""Pools of processes and threads. Their tasks are followed one by one, and counted as running
-side by side."""
+"""Replaces pools of processes and threads. Tasks run one by one, but count as parallel."""
 
 from __future__ import annotations
 
@@ -15,7 +14,7 @@ from foretell.frontends.scripts.dry_run.source.syntax import PLAIN_LOOP
 
 
 class Pool:
-    """It has the methods of `multiprocessing`'s pools, of executors, and of joblib's `Parallel`."""
+    """Has the methods of `multiprocessing`'s pools, of executors, and of joblib's `Parallel`."""
 
     def __init__(self, run: Run, workers: int | None, *, has_threads: bool) -> None:
         cores = run.machine.threads
@@ -70,7 +69,7 @@ class Pool:
         return self._task(1, func, *args, **kwds or {})
 
     def map(self, function: Any, items: Iterable[Any], *others: Any, **_: Any) -> list[Any]:
-        """An executor takes further iterables where a pool takes the size of a chunk."""
+        """In `others`, an executor passes further iterables, and a pool passes the chunk size."""
         return self.starmap(function, [*zip(items, *filter(_is_iterable, others), strict=False)])
 
     def imap(self, *args: Any, **kwargs: Any) -> Any:
@@ -91,7 +90,7 @@ class Pool:
         return self
 
     def close(self, *_: object, **__: object) -> None:
-        """Every task has ended by now."""
+        """Does nothing, because every task has already ended."""
 
     __exit__ = join = terminate = shutdown = close
 
@@ -105,7 +104,7 @@ def _ready(result: Any) -> Any:
 
 
 def maker_for(run: Run, package: str, name: str) -> Callable[..., Pool] | None:
-    """In place of the class of a pool."""
+    """Returns a replacement for the class of a pool, or None if the name is not such a class."""
     if name not in _CLASSES.get(package, ()):
         return None
 

@@ -1,4 +1,4 @@
-"""The arrays that come of what has really run."""
+"""Records the arrays that really executed steps return."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ class RealResults:
         self._run, self._following = run, following
 
     def noted(self, result: Any) -> Any:
-        """They are shown at their line, and a large one loses its elements."""
+        """Records a result's arrays at the current line, and replaces the large ones by fake
+        arrays."""
         if is_table(result):
             self._run.memory.made_at[id(result)] = self._run.place
         arrays = [*filter(_is_new_array, result if type(result) is tuple else [result])]

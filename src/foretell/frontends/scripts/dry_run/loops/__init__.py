@@ -1,1 +1,1 @@
-"""Follows a long loop for some of its iterations, and extrapolates the others."""
+"""Runs some iterations of a long loop, and extrapolates the others."""

@@ -1,6 +1,5 @@
-"""What a loop carries from iteration to iteration, and moves on for the iterations that are
-skipped: counters, containers and arrays that grow, and the pages of an array that is being
-filled."""
+"""Advances a loop's state over skipped iterations: counters, growing containers and arrays, and the
+touched pages of an array that is being filled."""
 
 from __future__ import annotations
 
@@ -21,7 +20,7 @@ from foretell.frontends.scripts.dry_run.values.outlines import Outline
 from foretell.frontends.scripts.dry_run.values.variables import Variable, variables
 
 Amounts = dict[tuple[Any, ...], float]
-"""By what is measured, and where it is."""
+"""Each key holds the kind of measure and the variable's slot."""
 
 _NUMBERS = (int, float, np.float64, np.float32, np.int64, np.int32)
 _CONTAINERS = (list, deque, dict, set)
@@ -31,7 +30,7 @@ _BYTES_FOR_A_KEY = 100
 
 
 def survey(run: Run, reset: Container[str], collected: Sequence[Variable]) -> Amounts:
-    """It keeps no value alive."""
+    """Measures the loop's counters, containers and arrays, without keeping any of them alive."""
     partly = (x for x in run.memory.buffers if x.touched < x.result.bytes)
     found: Amounts = {("pages", id(x)): x.touched for x in partly}
     for variable in (*collected, *variables(run.is_own)):
@@ -125,7 +124,7 @@ def _fill(run: Run, variable: Variable, count: int) -> None:
 
 
 def _bytes_of(item: Any, seen: set[int], depth: int = 2) -> float:
-    """Of what has not been seen in an earlier item."""
+    """Returns an item's bytes, without the objects that were seen in earlier items."""
     owner: Any = item.buffer if type(item) in ABSENT else item
     owner = item.base if type(item) is np.ndarray and item.base is not None else owner
     if id(owner) in seen or (type(item) is int and -5 <= item <= 256):

@@ -1,4 +1,4 @@
-"""What some iterations of a loop did."""
+"""The costs and the effects of some iterations of a loop."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ class IterationCosts(NamedTuple):
     amounts: Any = np.zeros((2, 0))
     """The ledger's seconds and runs."""
     growth: Mapping[Any, float] = {}
-    """Of what the loop carries."""
+    """The growth of the loop's counters, containers and arrays."""
     doubtful_seconds: float = 0.0
     real_seconds: float = 0.0
-    """What following them took."""
+    """The time that the dry run itself spent on these iterations."""
 
     def plus(self, other: IterationCosts) -> IterationCosts:
         width = max(self.amounts.shape[1], other.amounts.shape[1])

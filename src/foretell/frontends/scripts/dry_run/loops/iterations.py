@@ -19,16 +19,16 @@ from foretell.frontends.scripts.dry_run.values.variables import Variable
 
 _Result = TypeVar("_Result")
 Batches = Generator[Iterator[Any], None, _Result]
-"""It runs with the ledger paused, and the script runs each batch that it yields."""
+"""A generator that runs with the ledger paused, and yields batches for the script to run."""
 
 _SECONDS_BEFORE_PLAIN = 1e-3
 _LEAST_SHARE_OF_HOOKS = 0.04
 _FEWEST_PLAIN_ITERATIONS = 12
-"""Each iteration of a shorter loop may be of quite another size."""
+"""In a shorter loop, each iteration may have a very different size."""
 
 
 class NoMoreIterationsError(Exception):
-    """The ledger is running when this is raised."""
+    """Ends the loop. The ledger's clock is running when this is raised."""
 
 
 class _Mark(NamedTuple):
@@ -45,10 +45,10 @@ class Iterations:
         self._reset, self._collected = run.program.loops[index].reset, collected
         self.started = self.followed = 0
         self._behind = 0
-        """Skipped iterations whose items the source still has."""
+        """The number of skipped iterations whose items are still in the source."""
         self._plain: tuple[Totals, Any, Loans] | None = None
-        """While the original code runs: the totals before it, and what one hooked iteration
-        added."""
+        """While the original code runs: the earlier totals, the costs of one iteration with hooks,
+        and the substituted arrays."""
 
     def left(self) -> int | None:
         count = items_left(self._source, self.started - self._behind)
@@ -70,7 +70,8 @@ class Iterations:
     def measured(
         self, seconds: float, most: float, *, may_be_plain: bool
     ) -> Batches[IterationCosts]:
-        """At least one iteration, and for about that long."""
+        """Runs at least one and at most `most` iterations, for about `seconds`, and returns their
+        costs."""
         ledger = self._run.ledger
         mark, hooks, irregular = self._mark(), ledger.hooks_run, ledger.irregular_steps
         may_be_plain &= most >= _FEWEST_PLAIN_ITERATIONS
@@ -106,7 +107,8 @@ class Iterations:
     def _plainly(
         self, seconds: float, most: float, hooked: IterationCosts
     ) -> Batches[IterationCosts]:
-        """The original code tells the time, and the hooked iterations how its lines share that."""
+        """Times the original code, and splits that time among the lines as the `hooked` iterations
+        did."""
         run, count = self._run, 1
         with run.own_work():
             loans = lend(run)
@@ -126,7 +128,8 @@ class Iterations:
         return costs._replace(real_seconds=spent)
 
     def end_plain(self, iterations: float | None = None) -> None:
-        """Without `iterations`, the loop was left in the middle of a batch."""
+        """Switches back to the rewritten code. `iterations` is None if the loop was left
+        mid-batch."""
         if self._plain is None:
             return
         (totals, hooked, loans), ledger = self._plain, self._run.ledger

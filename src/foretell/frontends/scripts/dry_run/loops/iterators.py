@@ -1,4 +1,4 @@
-"""How many items an iterator has left, and how to pass over them."""
+"""Counts the items that an iterator has left, and skips items."""
 
 from __future__ import annotations
 
@@ -24,11 +24,12 @@ _BY_POSITION = {type(iter(x)) for x in _SEQUENCES}
 _CSV_READER = type(csv.reader([]))
 _SECONDS_TO_PASS_OVER = 0.1
 NEVER_PASSED_OVER: set[type] = set()
-"""Iterators whose items are costly and alike, as a data loader's are. Their length is of all."""
+"""Iterator types whose items are costly and alike, as a data loader's are. Their `len` includes the
+items already taken."""
 
 
 class Counted:
-    """An iterator whose length its maker knew."""
+    """Wraps an iterator whose length is known."""
 
     def __init__(self, items: Iterator[Any], length: int) -> None:
         self._items, self._length = items, length
@@ -54,11 +55,11 @@ LENGTHS: dict[Any, Callable[..., int]] = {
     itertools.permutations: lambda items, r=None: math.perm(len(items), r),
     np.ndindex: lambda *shape: int(np.prod(shape, dtype=object)),
 }
-"""Of the iterators that these make, which do not tell."""
+"""Computes the lengths of these functions' iterators, which do not report their own."""
 
 
 def parts_of(iterator: Any) -> list[Any]:
-    """The iterators that it takes its items from, in step."""
+    """Returns the inner iterators that this iterator advances in step, as `zip` does."""
     kind = type(iterator)
     if kind in (enumerate, zip, map):
         given = iterator.__reduce__()[1]
@@ -75,7 +76,8 @@ def generators_in(iterator: Any) -> list[Any]:
 
 
 def items_left(iterator: Any, taken: int) -> int | None:
-    """`taken` have been taken from it so far."""
+    """Returns the number of items left after `taken` have been taken, or None if that is
+    unknown."""
     if parts := parts_of(iterator):
         counts = (items_left(x, taken) for x in parts)
         return min((x for x in counts if x is not None), default=None)
@@ -100,7 +102,7 @@ def _length_of(owner: Any) -> int | None:
 
 
 def passed_over(iterator: Any, count: int) -> tuple[Any, int]:
-    """An iterator that is up to `count` items further on, and how many that is."""
+    """Skips up to `count` items. Returns the advanced iterator, and the number of skipped items."""
     kind = type(iterator)
     if kind in NEVER_PASSED_OVER:
         return iterator, 0

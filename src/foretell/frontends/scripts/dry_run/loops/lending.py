@@ -1,7 +1,7 @@
-"""While a loop's original code runs, real arrays stand in the variables that hold fake ones.
+"""Substitutes real arrays for fake ones while a loop's original code runs.
 
-A loop that only picks elements or rows then runs at its true speed. Each such array has the full
-shape, and strides that lay it over a few elements.
+A loop that only picks elements or rows then runs at its true speed. Each substitute has the full
+shape, but strides that make it overlap a few elements.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from foretell.frontends.scripts.dry_run.values.variables import variables
 _LONGEST_AXIS_WITH_ELEMENTS = 2**16
 
 Loans = dict[int, tuple[Any, FakeArray]]
-"""By the id of the real array."""
+"""Each substitute with its fake array, by the id of the substitute."""
 
 
 def lend(run: Run) -> Loans:

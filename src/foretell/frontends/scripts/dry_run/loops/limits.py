@@ -1,4 +1,4 @@
-"""When a comparison will end a loop, from how its two sides have moved."""
+"""Predicts when a comparison will end a loop, from how its two sides have changed."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ _FEWEST_UNEVEN_POINTS = 8
 class Limit:
     def __init__(self, is_inclusive: bool) -> None:
         self._is_inclusive = is_inclusive
-        """The loop goes on while the two sides are equal."""
+        """Whether the loop continues while the two sides are equal."""
         self._points: list[tuple[int, float, float]] = []
         self.is_estimated = False
-        """A side depends on elements that are not there."""
+        """Whether a side depends on fake data."""
         self.is_clock = False
-        """A side steps on from its own value."""
+        """Whether a side is updated from its own value, as in `t += dt`."""
         self.is_time = False
-        """A side is a float that grows by addition, as the time of a simulation does."""
+        """Whether a side is a float that grows by addition, as the time of a simulation does."""
 
     def add(self, iteration: int, left: float, right: float) -> None:
         if math.isfinite(left - right) and not (self._points and self._points[-1][0] == iteration):
@@ -29,7 +29,7 @@ class Limit:
             self._points.append((iteration, left, right))
 
     def last_iteration(self) -> int | None:
-        """The one in which it will end the loop: for a counter, a clock, or a steady decay."""
+        """Predicts the iteration that ends the loop, for a counter, a clock or a steady decay."""
         if len(self._points) < 2 + self.is_estimated:
             return None
         iterations, lefts, rights = zip(*self._points, strict=True)
@@ -67,7 +67,7 @@ def _is_exactly_even(iterations: Sequence[int], gaps: Sequence[float]) -> bool:
 
 
 def _is_steady(iterations: Sequence[int], gaps: Sequence[float], ratio: float) -> bool:
-    """Whether both halves of the iterations moved at much the same rate."""
+    """Whether the gap changed at about the same rate in both halves of the iterations."""
     middle = min(
         range(1, len(iterations) - 1),
         key=lambda at: abs(2 * iterations[at] - iterations[0] - iterations[-1]),

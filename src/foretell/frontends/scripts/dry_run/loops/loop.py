@@ -1,8 +1,7 @@
-"""Decides which iterations of a loop are followed, and where the loop ends.
+"""Decides which iterations of a loop run, and where the loop ends.
 
-A loop that fits its share of the time just runs. In a longer one, short stretches of iterations are
-followed, from its start to its end, and the iterations between two stretches cost the mean of the
-two.
+A loop that fits its time budget runs in full. In a longer loop, short stretches of iterations run,
+spread from start to end. A skipped iteration costs the mean of the stretches before and after it.
 """
 
 from __future__ import annotations
@@ -39,7 +38,8 @@ _SHARE_OF_A_LIMIT_CERTAIN = 0.1
 
 
 class Loop:
-    """One run of a loop, as a context manager and an iterable. `running` is the stack of them."""
+    """One run of a loop, as a context manager and an iterable. `running` is the stack of open
+    loops."""
 
     def __init__(
         self,
@@ -55,14 +55,14 @@ class Loop:
         self._needs_each_iteration = run.tensors and run.tensors.watch(source)
         self.periods, self.limits = Periods(), dict[int, Limit]()
         self.is_over = False
-        """A `while` has ended by its test."""
+        """Whether the loop has ended without a `break`."""
         self.guessed_names: set[str] = set()
         """The variables whose values follow from branches that were guessed during the loop."""
         self._may_end_by_guess = False
         self._exits: dict[int, bool] = {}
-        """The tests that may end it, and whether each depends on elements that are not there."""
+        """The conditions that may end the loop, and whether each depends on fake data."""
         self._end: int | None = None
-        """Its iterations, once they are given, or some have been skipped."""
+        """The total number of iterations, once `--assume` gives it or some have been skipped."""
         self._ending_test: int | None = None
         self._is_open = self._is_given = False
         self._usual: IterationCosts | None = None
@@ -96,8 +96,7 @@ class Loop:
         return chain.from_iterable(self._batches())
 
     def answer(self, test: int, leaf: Leaf, value: bool | None) -> bool:
-        """To a test that may end it. `value` is None if it depends on elements that are not
-        there."""
+        """Decides a condition that may end the loop. `value` is None if it depends on fake data."""
         wanted = bool(leaf.wanted)
         if value is not None and leaf.reads & self.guessed_names:
             # A made-up loss never improves, so early stopping would end the loop at once.
@@ -122,8 +121,8 @@ class Loop:
         return self._is_given or any(x is not None for x in (self._iterations.left(), *others))
 
     def _left(self) -> int | None:
-        """After the iteration that has started. The test of a `while` starts one more, as iteration
-        -1."""
+        """Returns the number of iterations left after the current one. The last test of a `while`
+        loop starts one more iteration, for which the result is -1."""
         if self._end is not None:
             return self._end - self._iterations.started
         lasts = {k: x.last_iteration() for k, x in self.limits.items()}
@@ -148,7 +147,7 @@ class Loop:
         self.is_over = True
 
     def _to_its_exit(self) -> Batches[None]:
-        """One more test, so that the script leaves the loop by its own way."""
+        """Evaluates a `while` condition once more, so that the script leaves the loop normally."""
         if any(self._run.program.leaves[x].is_head for x in self._exits):
             yield from self._iterations.batch()
 
@@ -200,8 +199,8 @@ class Loop:
         )
 
     def _seconds_worth_running(self, left: int) -> float:
-        """Seconds that are better spent than skipped. The few iterations of a short loop, as over
-        the layers of a network, are often unlike, and what follows depends on each."""
+        """Returns how long the rest may take and still run in full. The few iterations of a short
+        loop, as over a network's layers, often differ, and later code depends on each of them."""
         if self._iterations.followed < self._iterations.started:
             return 0.0
         spare = self._run.seconds_to_spare()
@@ -210,11 +209,13 @@ class Loop:
         return spare * _SHARE_FOR_ANY_LOOP
 
     def _may_end_by_values(self) -> bool:
-        """Then it is run in order for as long as there is time, as it may just end."""
+        """Whether a condition on real values may end the loop, which then runs while there is
+        time."""
         return any(not blind and x != self._ending_test for x, blind in self._exits.items())
 
     def _stretch(self) -> Batches[IterationCosts | None]:
-        """Of usual iterations. The rare ones among them are measured by themselves."""
+        """Runs a stretch of usual iterations and returns their costs. Rare ones are measured
+        separately."""
         iterations, costs = self._iterations, IterationCosts()
         seconds = self._budget / _STRETCHES_IN_A_BUDGET
         while costs.real_seconds < seconds * 0.8 and ((left := self._left()) is None or left > 1):
@@ -237,7 +238,7 @@ class Loop:
         return costs
 
     def _for(self, count: int) -> IterationCosts:
-        """Of the next iterations."""
+        """Estimates the costs of the next `count` iterations."""
         assert self._usual is not None
         costs, start = IterationCosts(), self._iterations.started
         for kind, (_, times) in self.periods.kinds_between(start, start + count).items():
@@ -246,8 +247,8 @@ class Loop:
         return costs.plus(self._usual.for_iterations(count - costs.iterations))
 
     def _gap(self, left: int, spare: float, most_gaps: int) -> int:
-        """How many iterations to skip. It stops short of a kind of rare iteration that has not been
-        seen."""
+        """Returns how many iterations to skip, stopping before any rare kind that has not run
+        yet."""
         assert self._usual is not None
         start, usual = self._iterations.started, self._usual
         gaps = min(most_gaps, int(spare / usual.real_seconds) - 1)

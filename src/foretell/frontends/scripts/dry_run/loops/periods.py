@@ -1,4 +1,4 @@
-"""Iterations that do something more, as `if step % 100 == 0` picks them."""
+"""Finds the rare iterations that do extra work, as under `if step % 100 == 0`."""
 
 from __future__ import annotations
 
@@ -6,19 +6,18 @@ import math
 from collections import Counter
 
 Kind = frozenset[int]
-"""The tests that pick an iteration."""
+"""A kind of rare iteration: the conditions that select it."""
 
 _LONGEST_CYCLE = 10**5
-"""In picked iterations."""
+"""The longest cycle that is searched, counted in rare iterations."""
 
 
 class Periods:
     def __init__(self) -> None:
         self._tests: dict[int, tuple[int, int] | None] = {}
-        """A period and the first iteration, or None for a test that does not follow the
-        iterations."""
+        """Each condition's period and first iteration, or None if the condition is not periodic."""
         self.shortest = 2.0
-        """A shorter period comes round often enough to count as part of the usual iteration."""
+        """A shorter period recurs often enough to count as part of the usual iteration."""
 
     def add(self, test: int, iteration: int, dividend: int, period: int) -> None:
         found = (period, (iteration - dividend) % period) if period > 0 else None
@@ -34,12 +33,12 @@ class Periods:
         )
 
     def next_picked(self, iteration: int) -> float:
-        """From that one on."""
+        """Returns the first rare iteration at or after `iteration`."""
         waits = ((first - iteration) % period for period, first in self._rare().values())
         return iteration + min(waits, default=math.inf)
 
     def kinds_between(self, start: int, end: int) -> dict[Kind, tuple[int, float]]:
-        """For each, its first iteration and its number of iterations."""
+        """Returns the first iteration and the count of each kind of rare iteration in the range."""
         rare = self._rare().values()
         if not rare or end <= start:
             return {}

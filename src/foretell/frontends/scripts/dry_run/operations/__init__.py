@@ -1,1 +1,1 @@
-"""Follows an operation that does not really run."""
+"""Simulates the operations that do not really run."""

@@ -1,4 +1,4 @@
-"""Books the outcome of one operation: makes its values, and counts its time and its memory."""
+"""Records the outcome of one operation: creates its results, and charges its time and memory."""
 
 from __future__ import annotations
 
@@ -37,7 +37,8 @@ _turns = count(1)
 
 
 class Booking:
-    """`call` is `given`, with twins in place of the real operands that have one."""
+    """`given` is the call as written. In `call`, shadows replace the real operands that have
+    one."""
 
     def __init__(self, run: Run, given: Call, call: Call) -> None:
         self._run, self._call = run, call
@@ -133,7 +134,8 @@ class Booking:
             vars(receiver).update(attributes)
 
     def _writable(self, array: Any) -> FakeArray:
-        """A real array that gets elements that are not there has a twin from then on."""
+        """Returns the fake array to write to. A real array that receives fake data gets a
+        shadow."""
         if type(array) is FakeArray:
             return array
         owner = array.base if type(array.base) is np.ndarray else array
@@ -144,7 +146,8 @@ class Booking:
         return twin
 
     def _write(self, target: FakeArray, part: Outline) -> float:
-        """It gives the bytes of the pages that are touched for the first time."""
+        """Writes a part of the array, and returns the bytes of the pages touched for the first
+        time."""
         buffer, before = target.buffer, target.buffer.touched
         share = part.bytes / max(buffer.result.bytes or target.nbytes, 1)
         new = elements.converted(part.elements, buffer.elements.dtype)
@@ -165,8 +168,8 @@ def _reusable(outcome: Outcome, temporaries: Sequence[FakeArray]) -> FakeArray |
 
 
 def _bytes_of_pages(part: Outline, page: int) -> float:
-    """One run of elements counts as just its bytes, as the next iteration of a loop writes beside
-    it."""
+    """Returns the bytes of the pages that a write touches. A contiguous part counts as only its own
+    bytes, because the next iteration of a loop writes beside it."""
     span, runs = float(part.dtype.itemsize), 1.0
     for stride, length in sorted(zip(map(abs, part.steps), part.shape, strict=True)):
         step = stride * part.dtype.itemsize

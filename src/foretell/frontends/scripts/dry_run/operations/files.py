@@ -1,4 +1,4 @@
-"""Arrays in binary files, sized by their headers, and those that the script has saved itself."""
+"""Simulates reading arrays from binary files, including those that the script has saved itself."""
 
 from __future__ import annotations
 
@@ -25,19 +25,19 @@ _PIECES = 16
 _BYTES_TIMED = 2**22
 _SAVING = (np.save, np.savez, np.savez_compressed)
 _MOST_BYTES_TO_SAVE = 2 * 2**24
-"""NumPy writes pieces of 16 MiB, and holds each twice."""
+"""NumPy writes pieces of 16 MiB, and holds two copies of each."""
 
 
 class Files:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._saved: dict[str, Outline | Mapping[str, Outline]] = {}
-        """By the path at which the real run would have saved it."""
+        """The specs of saved arrays, by the path that the real run would have written."""
         self.stood_in: set[str] = set()
-        """Paths that hold only a stand-in for what the real run would write."""
+        """The files that hold only a small sample of what the real run would write."""
 
     def note_saved(self, call: Call) -> None:
-        """Its arrays are outlines."""
+        """Remembers what `np.save` or `np.savez` would write. The call's arrays are specs."""
         path, *arrays = [*call.args, None]
         if not isinstance(path, str | os.PathLike):
             return
@@ -52,7 +52,7 @@ class Files:
             }
 
     def outcome(self, call: Call) -> Outcome | None:
-        """None if the call reads no large array, and may really be made."""
+        """Simulates a read. Returns None if the call reads no large array, and may really run."""
         if call.function is read_member:
             return self._read(*call.args)
         if not (call.args and isinstance(call.args[0], str | os.PathLike)):
@@ -97,7 +97,7 @@ class Files:
         return self._read(_of_mapped(np.memmap(path, dtype, "r", offset, shape)))
 
     def _mapped(self, outline: Outline) -> Outcome:
-        """Its pages become resident as they are read."""
+        """Simulates a memory map, whose pages become resident as they are read."""
         self._run.assume("map", "a memory-mapped file counts as memory once it is read or written")
         return Outcome(NewArray(outline, 0.0, is_mapped=True), 0.0)
 
@@ -109,7 +109,8 @@ class Files:
 
 
 def with_scratch_of_saving(call: Call, outcome: Outcome) -> Outcome:
-    """Small runs are saved in one piece, so their scratch space seems to grow without end."""
+    """Caps the scratch space of saving. A small array is saved in one piece, so on sample inputs
+    that space seems to grow without limit."""
     is_converted = any(type(x) in (list, tuple) for x in (*call.args, *call.kwargs.values()))
     if call.function not in _SAVING or is_converted:
         return outcome
@@ -121,7 +122,7 @@ def _outline(value: Any) -> Outline:
 
 
 def _of_mapped(array: Any) -> Outline:
-    """A few runs of elements, so that few pages are read."""
+    """Returns the spec of a mapped array, and reads only a few pages for its sample values."""
     flat, each = array.reshape(-1, order="A"), elements.COUNT // _PIECES
     starts = [at * max(len(flat) - each, 0) // (_PIECES - 1) for at in range(_PIECES)]
     sample = elements.sample_of(np.concatenate([np.asarray(flat[x : x + each]) for x in starts]))
@@ -130,11 +131,12 @@ def _of_mapped(array: Any) -> Outline:
 
 
 def read_member(outline: Outline, seconds_for_a_byte: float) -> None:
-    """Names the reading of one array from an archive or an HDF5 file."""
+    """A marker for reading one array from an archive or an HDF5 file. It is simulated, never
+    called."""
 
 
 def _of_member(file: Any) -> tuple[Outline, float]:
-    """With the seconds that a byte takes to unpack."""
+    """Returns the spec of an archive's member, and the seconds that one byte takes to unpack."""
     npy = np.lib.format
     is_old = npy.read_magic(file) == (1, 0)
     read_header = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
@@ -147,7 +149,7 @@ def _of_member(file: Any) -> tuple[Outline, float]:
 
 
 class Archive(Mapping[str, Any]):
-    """In place of what `np.load` gives for a `.npz` file."""
+    """Replaces the object that `np.load` returns for a `.npz` file."""
 
     def __init__(self, real: Any, saved: Mapping[str, Outline]) -> None:
         self._real, self._saved = real, saved

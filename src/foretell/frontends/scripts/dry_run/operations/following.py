@@ -1,4 +1,4 @@
-"""Follows what the script does to the values that are not there."""
+"""Simulates the script's operations on fake arrays and fake objects."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _INDEXERS = ("loc", "iloc", "at", "iat")
 
 
 class Following:
-    """The follower of `values.Absent`."""
+    """Receives every operation on a `Fake` value."""
 
     def __init__(self, run: Run) -> None:
         self._run, self.outcomes = run, Outcomes(run)
@@ -36,9 +36,10 @@ class Following:
         return self.apply(Call(function, args, kwargs))
 
     def apply(self, given: Call, temporaries: Sequence[FakeArray] = ()) -> Any:
-        """NumPy may put the result into one of the `temporaries`, which nothing else holds.
+        """Simulates a call. NumPy may reuse one of the unshared `temporaries` for the result.
 
-        While the original code runs, a small result is made real, from typical values."""
+        While the original code runs, a small result is returned as a real array of sample values.
+        """
         run = self._run
         with run.own_work():
             run.ledger.hooks_run += _HOOKS_FOR_AN_OPERATION
@@ -66,7 +67,7 @@ class Following:
         return value
 
     def faked(self, array: Any) -> FakeArray:
-        """In place of a real array that is about to be freed."""
+        """Returns a fake array to replace a real one that is about to be freed."""
         outline = Outline.of(array)
         buffer = self._run.memory.new_buffer(outline.result)
         buffer.elements = outline.elements
@@ -77,7 +78,7 @@ class Following:
             self.apply(Call(operator.setitem, (array, key, value), {}))
 
     def _has_just_updated(self, array: FakeArray, value: Any) -> bool:
-        """The last step of `x[key] += y` assigns a view to itself, which NumPy skips."""
+        """Whether this is the last step of `x[key] += y`, a self-assignment that NumPy skips."""
         if (
             type(value) is not FakeArray
             or value.buffer is not array.buffer

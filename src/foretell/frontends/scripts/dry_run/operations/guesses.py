@@ -1,4 +1,4 @@
-"""What is taken for true, or for a length, where that depends on elements that are not there."""
+"""Guesses the conditions and lengths that depend on fake data."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray
 
 
 class Guesses:
-    """Each is a stated assumption, which `--assume` replaces."""
+    """Each guess is reported as an assumption, which `--assume` overrides."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -23,7 +23,8 @@ class Guesses:
         self._answers: defaultdict[Place, set[bool]] = defaultdict(set)
 
     def truth(self, value: FakeArray, wanted: bool | None = None) -> bool:
-        """`wanted` is the answer with which the script goes on."""
+        """Decides a condition. `wanted` is the answer that lets the script continue, if there is
+        one."""
         run, ledger = self._run, self._run.ledger
         ledger.pause()
         run.has_false_values = True

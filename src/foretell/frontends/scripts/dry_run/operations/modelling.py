@@ -1,7 +1,7 @@
-"""Prices a call of NumPy by the cost model, where NumPy runs it as one operator of the core.
+"""Prices a NumPy call by the cost model, if the call maps to a single operator of the core.
 
-A function that the lazy arrays spell as several operators is not run so by NumPy. It gets its
-shapes here, and is timed on stand-ins.
+If the lazy arrays express a function as several operators, NumPy does not run it that way. Such a
+call gets only its shapes here, and is timed on sample inputs.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ FILLS: dict[Any, int | None] = {
     np.zeros: 0, np.empty: 0, np.empty_like: 0, np.zeros_like: 0, np.ones: 1, np.ones_like: 1,
     np.full: None, np.full_like: None,
 }  # fmt: skip
-"""The value that each fills its array with, unless that is its second argument."""
+"""The fill value of each function, or None if the value is its second argument."""
 _UNTOUCHED = (np.zeros, np.empty, np.empty_like)
 _AS_IN_NUMPY = (
     Role.ELEMENTWISE, Role.CAST, Role.REDUCE, Role.LOCATE, Role.SCAN, Role.MATMUL, Role.GATHER,
@@ -54,9 +54,9 @@ _MOST_REMEMBERED = 5000
 
 class Model(NamedTuple):
     outcome: Outcome
-    """Its arrays have no typical values yet."""
+    """The outcome, whose arrays have no sample values yet."""
     role: Role | None
-    """Of the operator that does the work."""
+    """The role of the operator that does most of the work."""
     is_priced: bool
 
 
@@ -66,7 +66,8 @@ class Modeller:
         self._known: dict[Any, Model | None] = {}
 
     def model(self, call: Call, open_length: int | None) -> Model | None:
-        """Its arrays are outlines. None if the lazy arrays do not know the call."""
+        """Models a call whose arrays are specs. Returns None if the lazy arrays do not support the
+        call."""
         try:
             key = call.function, open_length, _key(call.args), _key(call.kwargs)
             if key in self._known:
@@ -175,7 +176,7 @@ class Modeller:
 
 
 def _key(value: Any) -> Any:
-    """Equal for operands that give the same model."""
+    """Returns a cache key, which is equal for operands that give the same model."""
     kind = type(value)
     if kind is Outline:
         return value[:3]

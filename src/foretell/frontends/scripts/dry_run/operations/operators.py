@@ -1,4 +1,4 @@
-"""Asks the lazy arrays what a call of NumPy makes, and which operators of the core it takes."""
+"""Asks the lazy arrays for the results of a NumPy call, and for the operators that it needs."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def lazy_array(outline: Outline) -> Array:
 
 
 def outline_of(array: Array, open_length: int | None) -> Outline | None:
-    """`open_length` stands for one that depends on the elements."""
+    """Returns a lazy array's spec. `open_length` replaces a length that depends on the data."""
     term = array._foretell_term
     if None in term.shape and (open_length is None or term.shape.count(None) > 1):
         return None
@@ -40,7 +40,7 @@ def outline_of(array: Array, open_length: int | None) -> Outline | None:
 
 
 def steps_for(terms: Sequence[Term], open_length: int | None) -> list[NumpyStep]:
-    """Less those that only make views, or that work on scalars."""
+    """Lists the operators that compute the terms, except views and operators on scalars."""
     infos: dict[Node, Info] = {}
     steps = []
     graph = Graph([x.node for x in terms])

@@ -1,5 +1,5 @@
-"""Chooses how an operation is followed: on typical values, by a file's header, by the cost model,
-or on stand-ins."""
+"""Chooses how to simulate an operation: on sample values, from a file's header, by the cost model,
+or on sample inputs."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT, FakeAr
 from foretell.frontends.scripts.dry_run.values.outlines import Access, Outline
 
 _FEWEST_OUTLINED_ELEMENTS = 65
-"""A smaller real array may hold lengths or axes, so the lazy arrays get its values."""
+"""A smaller real array may hold lengths or axes, so its values are passed to the lazy arrays."""
 _NUMBERS = (bool, int, float, complex, np.number, np.bool_)
 _INDEXING = (operator.getitem, operator.setitem)
 _COUNTING = ("nonzero", "flatnonzero", "argwhere", "where", "compress", "extract")
@@ -107,7 +107,7 @@ class Outcomes:
         return Outcome(mapped(leaf, result), scalar_seconds(self._run.machine))
 
     def _with_counts(self, call: Call) -> Call:
-        """An integer that may be a length or a slice's end gets a value."""
+        """Replaces each fake integer that may be a length or a slice's bound by a guessed value."""
         if call.function in _INDEXING:
             target, key, *value = call.args
             key = (*map(self._in_key, key),) if type(key) is tuple else self._in_key(key)
@@ -192,7 +192,7 @@ class Outcomes:
 
 
 def frozen(call: Call) -> Call:
-    """With outlines, factories and tables, so that it keeps no buffer alive."""
+    """Replaces the call's operands by specs, factories and tables, which keep no buffer alive."""
     return call.mapped(partial(_frozen, call, {}))
 
 
@@ -209,7 +209,7 @@ def _frozen(call: Call, known: dict[int, Any], value: Any) -> Any:
 
 
 def holds_absent(items: Any) -> bool:
-    """Of a long list, by its ends."""
+    """Whether a list holds fake values, judging by the items at its ends."""
     return any(type(x) in ABSENT for x in leaves([*items[:2], *items[-2:]]))
 
 
@@ -231,7 +231,8 @@ def _is_arithmetic(function: Any) -> bool:
 
 
 def _reaches_lazy_arrays(function: Any) -> bool:
-    """Any other function would ask them for their values."""
+    """Whether lazy arrays can intercept the function. Any other function would ask for their
+    values."""
     is_dispatched = hasattr(function, "_implementation") or type(function) is Access
     is_of_ufunc = isinstance(getattr(function, "__self__", None), np.ufunc)
     return is_dispatched or is_of_ufunc or function in FILLS or _is_arithmetic(function)
@@ -254,7 +255,8 @@ def _outlined(value: Any, is_first: bool) -> Any:
 
 
 def _joined(modelled: Outcome, sampled: Outcome) -> Outcome:
-    """The lazy arrays know the shapes exactly, and the stand-ins all else."""
+    """Takes the exact shapes from the `modelled` outcome, and everything else from the `sampled`
+    one."""
     exact, found = [*leaves(modelled.result)], [*leaves(sampled.result)]
     if len(exact) != len(found):
         return sampled

@@ -1,4 +1,4 @@
-"""The typical values of what a modelled call makes."""
+"""Computes the sample values of a modelled call's result."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ _LONGEST_AXIS = 32
 
 
 def elements_made(call: Call, role: Role | None, result: Outline) -> Any:
-    """The call's arrays are outlines. It falls back on the first of them."""
+    """Returns the result's sample values, or else the first operand's. The call's arrays are
+    specs."""
     arrays = [x for x in call.leaves() if type(x) is Outline]
     try:
         found = _elements(call, role, result, arrays)
@@ -73,7 +74,7 @@ def _own_elements(value: Any) -> Any:
 
 
 def _reduced(call: Call, role: Role, result: Outline, operand: Outline) -> Any:
-    """The same reduction of a small array, scaled if it is a sum."""
+    """Applies the reduction to a small array, and scales the result if it is a sum."""
     terms = prod(operand.shape) / max(prod(result.shape), 1)
     if call.name.rpartition(".")[2] in ("sum", "count_nonzero") or call.name == "np.add.reduce":
         values = operand.elements != 0 if "count" in call.name else operand.elements

@@ -1,1 +1,1 @@
-"""Times a call on small stand-ins for its operands, and extrapolates to their full size."""
+"""Times a call on small sample inputs, and extrapolates to the full size."""

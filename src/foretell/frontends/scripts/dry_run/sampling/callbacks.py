@@ -1,4 +1,4 @@
-"""A function of the user's that a library calls back must find its own arrays shrunk too."""
+"""Shrinks the arrays that a user's callback reads, along with the operands of the library call."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _CONTEXT = "variables of callbacks"
 
 
 def with_their_variables(call: Call, is_own: Callable[[str], bool]) -> Call:
-    """The arrays and integers that its callbacks read become operands."""
+    """Adds to a call's operands the arrays and integers that its callbacks read."""
     seen: set[int] = set()
     slots = [x for value in call.leaves() for x in _slots(value, is_own, seen)]
     slots = [x for x in slots if type(_get(x)) in (*ABSENT, np.ndarray, int)]

@@ -1,4 +1,4 @@
-"""From a few points to the full size: how each figure grows with each group of lengths."""
+"""Extrapolates from a few measured points, by how each figure grows with each group of lengths."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ _MOST_SHARES_OF_A_SUM = 1.45
 
 
 class Probe(NamedTuple):
-    """A point at which one group is shorter than at the base."""
+    """A point at which one group of lengths is shorter than at the base point."""
 
     point: Point
     shrinking: float
-    """The group's length at the base, over that here."""
+    """The group's length at the base point, divided by its length here."""
     growing: float
-    """Its full length, over that at the base."""
+    """The group's full length, divided by its length at the base point."""
 
 
 class Fit(NamedTuple):
@@ -34,14 +34,14 @@ class Fit(NamedTuple):
     overhead: float
     """The seconds of the call on tiny operands."""
     exponent: float | None = None
-    """Of its time in the amount of data, if its kind of function tells."""
+    """The exponent of the time in the amount of data, if it is known for this kind of function."""
 
     @property
     def points(self) -> list[Point]:
         return [self.base, *[x.point for x in self.probes]]
 
     def amount(self, values: Sequence[float], *, may_be_steep: bool = True) -> float:
-        """Of an exact figure, given at each of the points."""
+        """Extrapolates an exact figure, given its value at each point."""
         base, parts = values[0], []
         for value, probe in zip(values[1:], self.probes, strict=True):
             exponent = _exponent(base, value, probe.shrinking)
@@ -54,7 +54,7 @@ class Fit(NamedTuple):
         return base * _together(parts)
 
     def bytes(self, figure: Callable[[Point], float], other: Callable[[Point], float]) -> float:
-        """`other` is noisy, and counts only if it is large."""
+        """Extrapolates bytes. The figure `other` is noisy, and counts only if it is large."""
         figures, extra = [max(0.0, figure(x)) for x in self.points], other(self.base)
         full = figures[0]
         if figures[0] - min(figures) > _LEAST_GROWTH_BYTES:
@@ -65,13 +65,14 @@ class Fit(NamedTuple):
         return full + self.amount([extra, *others])
 
     def _in_data(self, probe: Probe) -> tuple[float, float]:
-        """Its shrinking and its growing, in bytes."""
+        """Converts a probe's ratios of lengths into ratios of bytes."""
         base, smaller = (x.operand_bytes + x.peak + 1 for x in (self.base, probe.point))
         power = min(max(1, round(_exponent(base, smaller, probe.shrinking))), 4)
         return probe.shrinking**power, probe.growing**power
 
     def seconds(self) -> float:
-        """With each group it is constant, or grows as the data does, or by a power of that."""
+        """Extrapolates the time, which for each group is constant, linear in the data, or a
+        power."""
         fixed = min(self.overhead, *[0.5 * x.seconds for x in self.points]) if self.probes else 0.0
         base, parts = self.base.seconds - fixed, []
         for probe in self.probes:
@@ -99,7 +100,8 @@ class Fit(NamedTuple):
         return max(0, round(self.amount(values, may_be_steep=min(values) > 100)))
 
     def exact_length(self, values: Sequence[int]) -> int | None:
-        """An operand's length, or a simple form of two, if one matches at every point."""
+        """Returns the full length if `values` follow an operand's length, or a simple formula of
+        those."""
         known = {x: [y.sizing.get(x, x) for y in self.points] for x in self.base.sizing}
         if (full := next((k for k, x in known.items() if x == [*values]), None)) is not None:
             return full
@@ -120,14 +122,15 @@ def _exponent(base: float, value: float, shrinking: float) -> float:
 
 
 def _share(base: float, value: float, shrinking: float) -> float:
-    """Of the figure at the base, which is proportional to the group."""
+    """Returns the share of the figure at the base point that is proportional to the group's
+    length."""
     share = (1 - value / base) / (1 - 1 / shrinking) if base > 0 else 0.0
     return 0.0 if share < 0.04 else share
 
 
 def _together(parts: Sequence[tuple[float, float]]) -> float:
-    """Each is a share of a figure and its growth. Shares that come to about one are terms of a
-    sum, as for the rows and the entries of a sparse matrix. Others are factors."""
+    """Combines pairs of a share and its growth. Shares that sum to about one are terms of a sum, as
+    for the rows and the entries of a sparse matrix. Other shares are factors."""
     if sum(share for share, _ in parts) <= _MOST_SHARES_OF_A_SUM:
         return 1 + sum(share * (growth - 1) for share, growth in parts)
     return math.prod(1 + share * (growth - 1) for share, growth in parts)

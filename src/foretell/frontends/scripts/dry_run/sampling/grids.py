@@ -22,7 +22,7 @@ _Range = tuple[float, float, int]
 
 
 def with_explicit_lengths(call: Call) -> Call:
-    """Any other call is returned unchanged."""
+    """Rewrites a call that makes a grid of floats, and returns any other call unchanged."""
     if (
         call.function is np.arange
         and 0 < len(call.args) <= 3
@@ -42,7 +42,7 @@ def with_explicit_lengths(call: Call) -> Call:
 
 
 def _range_of(part: slice) -> _Range | None:
-    """None unless it is a range of floats."""
+    """Returns the slice's bounds and length, or None unless it is a range of floats."""
     start, stop = 0 if part.start is None else part.start, part.stop
     step = 1 if part.step is None else part.step
     if not all(isinstance(x, int | float | complex | np.number) for x in (start, stop, step)):

@@ -1,4 +1,4 @@
-"""Makes a call at one sizing, and records its time, its memory and its result."""
+"""Measures one point: the time, the memory and the result of a call at one sizing."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ _MOST_TIMINGS = 2
 
 
 class Seen(NamedTuple):
-    """An object in a result."""
+    """The description of a library's object in a result."""
 
     kind: type
     shape: tuple[int, ...] | None
@@ -50,19 +50,19 @@ class Point(NamedTuple):
     sizing: Sizing
     seconds: float
     running: float
-    """The seconds of all its runs."""
+    """The total seconds of all runs at this point."""
     peak: float
     retained: float
-    """These two are the bytes that Python and NumPy have allocated, beyond the operands."""
+    """`peak` and `retained` are the bytes that Python and NumPy allocated, beyond the operands."""
     other_peak: float
     other_retained: float
-    """What the resident size shows beyond those."""
+    """The `other` figures are what the resident size shows beyond those allocations."""
     operand_bytes: float
     result: Any
     changed: tuple[Seen, dict[str, Any]] | None
-    """Its first operand, and the attributes that the call has set."""
+    """The first operand if the call changed it, and the attributes that the call set."""
     overwritten: Any
-    """The typical values of its first operand, if that is an array and it has changed it."""
+    """The sample values of the first operand, if that is an array which the call overwrote."""
 
     @property
     def bytes(self) -> float:
@@ -70,7 +70,7 @@ class Point(NamedTuple):
 
 
 def measured(source: Source, sizing: Sizing, stand_ins: StandIns, run: Run) -> Point:
-    """It runs twice, as tracing its memory slows it, and a first run warms the caches."""
+    """Runs the call twice, since tracing memory slows it down, and a first run warms the caches."""
     process = run.memory.process
     run.allocations.limit(math.inf)  # which still refuses what the process has no room for
     try:
@@ -121,13 +121,13 @@ class _Timing(NamedTuple):
     seconds: float
     peak: float
     retained: float
-    """These two are of the resident size."""
+    """`peak` and `retained` are changes of the resident size."""
     is_doubtful: bool
 
 
 def _timed(call: Call, process: Process) -> tuple[Any, _Timing]:
-    """A time that went mostly to the system is in doubt: a virtual machine is slow, now and then,
-    to find memory."""
+    """Times a call. A time spent mostly in the kernel is doubtful, because a virtual machine is
+    sometimes slow to provide memory."""
     process.trim()
     process.take_peak()
     resident, faulting = process.resident(), process.seconds_in_faults()

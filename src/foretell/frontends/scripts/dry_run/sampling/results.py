@@ -1,4 +1,4 @@
-"""The outcome of a call at its full size, from the points at which it was made."""
+"""Builds the outcome of a call at its full size, from the measured points."""
 
 from __future__ import annotations
 
@@ -101,7 +101,7 @@ class _Results:
         self._source, self._fit, self._keeps_numbers = source, fit, keeps_numbers
 
     def tree(self, trees: Sequence[Any], pick: _Pick) -> Any:
-        """`trees` has one for each point."""
+        """Extrapolates a nested result. `trees` has the result at each point."""
         if type(trees[0]) in (list, tuple) and trees[0]:
             lengths = [x.length if type(x) is Repeated else len(x) for x in trees]
             if len(set(lengths)) > 1:
@@ -158,7 +158,8 @@ class _Results:
         return Outline(shape, first.dtype, layouts.in_order(shape, order) or (), values)
 
     def _growth_of_integers(self, outlines: Sequence[Outline]) -> float:
-        """Positions and counts grow with the lengths."""
+        """Returns the factor for integer sample values, since positions and counts grow with the
+        lengths."""
         tops, sizing = [int(x.elements.max()) + 1 for x in outlines], self._fit.base.sizing
         for full, length in sorted(sizing.items()):
             if length < full and 0.9 * length <= tops[0] <= length + 1:

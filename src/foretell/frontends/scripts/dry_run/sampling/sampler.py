@@ -1,4 +1,5 @@
-"""The outcome of a call that has no rule, which is remembered for like operands."""
+"""Samples calls that the cost model does not cover, and caches the outcomes for similar
+operands."""
 
 from __future__ import annotations
 
@@ -40,7 +41,8 @@ class Sampler:
         self._known: dict[Any, tuple[Call, Outcome]] = {}
 
     def outcome(self, call: Call) -> Outcome:
-        """Its operands are outlines, factories, tables and real values."""
+        """Returns the outcome of a call whose operands are specs, factories, tables and real
+        values."""
         key = self._run.ledger.current, call.name, *map(_key, call.leaves())
         if key not in self._known:
             source = Source(with_copied_receiver(call))  # as it is before this call
@@ -57,7 +59,8 @@ class Sampler:
         return self._known[key][1]
 
     def small(self, call: Call) -> Call:
-        """With arrays as large as a picture could show, and its numbers as they are."""
+        """Shrinks the call's arrays to what a picture can show, and leaves its numbers
+        unchanged."""
         numbers = [x for x in call.leaves() if type(x) is int]
         source = Source(call.mapped(lambda x: 0 if type(x) is int else x))
         level = (groups := Groups(source.lengths)).first_level
@@ -71,12 +74,12 @@ class Sampler:
         return made.mapped(lambda x: numbers.pop(0) if type(x) is int and numbers else x)
 
     def peek(self, factory: Factory) -> Any:
-        """The object at some sizing."""
+        """Builds the factory's object at any small size."""
         return self._stand_ins.any_of(factory)
 
 
 def _key(value: Any) -> Any:
-    """Equal for operands that give the same outcome."""
+    """Returns a cache key, which is equal for operands that give the same outcome."""
     if type(value) in (Outline, np.ndarray):
         return value.shape, value.dtype, value.strides
     if isinstance(value, float | np.inexact):

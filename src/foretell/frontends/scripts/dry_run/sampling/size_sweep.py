@@ -1,4 +1,4 @@
-"""Makes a call on ever larger stand-ins, for as long as that is cheap and worth it."""
+"""Runs a call on ever larger sample inputs, for as long as that is cheap and informative."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from foretell.frontends.scripts.dry_run.sampling.stand_ins import Factory, Sourc
 from foretell.frontends.scripts.dry_run.values.calls import Call, CallError
 
 LEAST_BYTES, MOST_BYTES = 25e6, 200e6
-"""That one point may take, when memory is short and when it is not."""
+"""The bytes that one point may take, when memory is short and when it is not."""
 _STEPS = (4.0, 2.0, 1.5)
 _ELEMENTS_THAT_SHOW_GROWTH = 30_000
 _ELEMENTS_BEYOND_A_BLOCK = 250_000
@@ -32,8 +32,9 @@ _EXPONENTS = (
     (r"numpy.*(linalg|einsum|convolve|correlate|cov|corrcoef|dot|matmul|inner)", None),
     (r"numpy|pandas|scipy\.(fft|ndimage|special|stats|sparse\._)", 1.0),
 )
-"""Of time in the amount of data, by the first pattern that a function's name matches. Stand-ins
-would mislead: LAPACK gains speed as matrices grow, and other code loses it beyond the cache."""
+"""The exponent of a function's time in the amount of data, by the first pattern that matches its
+name. Sample inputs would mislead: LAPACK gains speed as matrices grow, and other code loses speed
+beyond the cache."""
 
 
 class NoStandInsError(Exception):
@@ -49,7 +50,7 @@ class SizeSweep:
         name = _full_name(source.call)
         self._exponent = next((x for pattern, x in _EXPONENTS if re.match(pattern, name)), None)
         self._building = 0.0
-        """The seconds that the operands of the last point took."""
+        """The seconds that building the operands of the last point took."""
 
     def fit(self) -> Fit:
         sizes = self._highest()
@@ -58,7 +59,7 @@ class SizeSweep:
         return Fit(self._points[sizes], probes, self._fixed_seconds(), self._exponent)
 
     def _fixed_seconds(self) -> float:
-        """Only a point with little data shows what a call costs by itself."""
+        """Returns the call's fixed cost, which only a point with little data shows."""
         small = (
             x for at, x in self._points.items() if self._elements(at) < _ELEMENTS_THAT_SHOW_GROWTH
         )
@@ -68,7 +69,8 @@ class SizeSweep:
         return self._source.elements_at(self._groups.sizing(sizes))
 
     def _probe(self, sizes: Sizes, group: int) -> Probe:
-        """The nearest point with a third of the data or less, or else a new one."""
+        """Finds a point with at most a third of the data in one group, and measures a new one if
+        needed."""
         groups, base = self._groups, self._points[sizes]
 
         def is_apart(other: Sizes) -> bool:
@@ -185,7 +187,7 @@ class SizeSweep:
 
 
 def _full_name(call: Call) -> str:
-    """For an operator or a method, with the module of its first operand's class."""
+    """Returns the qualified name. An operator or a method takes the module of its first operand."""
     module = str(getattr(call.function, "__module__", None) or "")
     if call.args and module.startswith(("_operator", "builtins", "foretell")):
         first = call.args[0]

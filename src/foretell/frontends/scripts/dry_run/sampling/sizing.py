@@ -1,4 +1,4 @@
-"""Chooses the lengths of stand-ins, so that operands that fitted together still do."""
+"""Chooses the lengths of sample inputs, so that operands with matching shapes still match."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ LONGEST_KEPT = 32
 _FIRST_LEVEL = 32
 
 Sizing = dict[int, int]
-"""From full lengths to those of stand-ins."""
+"""Maps each full length to the length in the sample inputs."""
 Sizes = tuple[int, ...]
-"""The stand-in length of each group's shortest member."""
+"""The shrunk length of each group's shortest member."""
 
 _WIDEST_GROUP = 4
 _MOST_OFFSET = 8
@@ -31,19 +31,20 @@ class Groups:
                 self._members.append([length])
         self.full: Sizes = tuple(x[0] for x in self._members)
         self._divisors = [1]
-        """By how much each group is shorter than the longest. So a tall matrix stays tall."""
+        """The factor by which each group is shorter than the longest, so that a tall matrix stays
+        tall."""
         for members in reversed(self._members[:-1]):
             width = 1 << ((members[-1] - _MOST_OFFSET) // members[0]).bit_length()
             self._divisors.insert(0, self._divisors[0] * 2 * max(width, 2))
         self.first_level = _FIRST_LEVEL * self._divisors[0]
 
     def sizes_at(self, level: float) -> Sizes:
-        """`level` is about the length of the longest group."""
+        """Returns the sizes at which the longest group has a length of about `level`."""
         pairs = zip(self.full, self._divisors, strict=False)
         return tuple(min(_like(full, level / divisor), full) for full, divisor in pairs)
 
     def smaller(self, sizes: Sizes, group: int, factor: int) -> Sizes:
-        """To see what depends on that group alone."""
+        """Shrinks only one group, to show what depends on that group."""
         level = sizes[group] if self.full[group].bit_count() == 1 else sizes[group] // 2 * 32 / 15
         size = _like(self.full[group], max(level / factor, _FIRST_LEVEL // 2))
         return (*sizes[:group], size, *sizes[group + 1 :])
@@ -55,12 +56,14 @@ class Groups:
         return found
 
     def share(self, sizes: Sizes) -> float:
-        """Of the full work, were it to grow with each group."""
+        """Returns the share of the full work at these sizes, if the work is linear in each
+        group."""
         return prod(x / y for x, y in zip(sizes, self.full, strict=True))
 
 
 def _like(length: int, level: float) -> int:
-    """A power of two only for a power of two, as those are special to caches and to the FFT."""
+    """Returns a length near `level` that is a power of two only if `length` is one, since those are
+    special to caches and to the FFT."""
     return round(level) if length.bit_count() == 1 else round(level * 15) // 32 * 2 + length % 2
 
 

@@ -1,4 +1,4 @@
-"""Builds the operands of a call at the lengths of a sizing."""
+"""Builds sample inputs: the operands of a call at the smaller lengths of a sizing."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _MOST_BYTES_KEPT = 100e6
 class Ran(NamedTuple):
     result: Any
     receiver: Any
-    """The first operand, as the call has left it."""
+    """The first operand, as the call left it."""
     sizing: Sizing
     """Includes the lengths of the objects that the operands were made from."""
 
@@ -55,12 +55,12 @@ class Source:
         options = [x for name, x in call.kwargs.items() if not _NO_LENGTHS.search(name)]
         found = {n for x in leaves((call.args, options)) for n in _lengths_of(x)}
         self.lengths: frozenset[int] = frozenset(found - self.derived)
-        """Those that can be chosen. The others follow from them."""
+        """The lengths that a sizing chooses."""
         self.smallest: Sizing = {}
-        """At which the call has worked."""
+        """The smallest sizing at which the call has worked."""
 
     def elements_at(self, sizing: Sizing) -> float:
-        """Of its largest operand."""
+        """Returns the number of elements in the largest operand at this sizing."""
         dense = (
             x
             for x in self.call.leaves()
@@ -72,7 +72,7 @@ class Source:
 
 
 class Factory:
-    """How to get one object at any sizing."""
+    """The recipe for building one fake object for real, at any sizing."""
 
     def __init__(self, source: Source, pick: Callable[[Ran], Any], kind: type, shape: Any) -> None:
         self.source, self.pick, self.kind = source, pick, kind
@@ -135,12 +135,13 @@ class StandIns:
         self._kept: dict[Any, tuple[Ran, float]] = {}
         self._files: dict[Table, str] = {}
         self.are_definite = False
-        """Square matrices are made symmetric and positive definite."""
+        """Whether square matrices are made symmetric and positive definite."""
 
     def call_at(
         self, source: Source, sizing: Sizing, *, copies: bool = True
     ) -> tuple[Call, Sizing]:
-        """With the sizing that the lengths of its objects have completed."""
+        """Builds the call at a sizing. Also returns that sizing, extended by the derived
+        lengths."""
         sizing = {x: sizing.get(x, x) for x in source.lengths}
         made: dict[int, Any] = {}
         for factory in sorted(source.factories, key=lambda x: max(x.source.lengths, default=0)):
@@ -171,7 +172,7 @@ class StandIns:
         self.shrink_to(_MOST_BYTES_KEPT)
 
     def shrink_to(self, size: float) -> None:
-        """The largest go first, but never the newest."""
+        """Evicts cached results, the largest first, but never the newest."""
         while len(self._kept) > 1 and sum(x for _, x in self._kept.values()) > size:
             del self._kept[max([*self._kept][:-1], key=lambda x: self._kept[x][1])]
 
@@ -252,7 +253,7 @@ def _key(source: Source, sizing: Sizing) -> Any:
 
 
 def _within(values: Any, sizing: Sizing) -> Any:
-    """Integers that look like positions on a shrunk axis are scaled with it."""
+    """Scales integers that look like positions on a shrunk axis, so that they stay in range."""
     if values.dtype.kind not in "iu" or not values.size or values.min() < 0:
         return values
     most = int(values.max())

@@ -1,4 +1,4 @@
-"""Gives a function that already exists its rewritten code, or its original code back."""
+"""Gives an existing function its rewritten code, or its original code back."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from types import CodeType, FunctionType
 from foretell.frontends.scripts.dry_run.source.syntax import HOOKS
 
 Codes = dict[tuple[str, int, tuple[str, ...]], CodeType]
-"""By qualified name, first line and free variables."""
+"""Code objects, by qualified name, first line and free variables."""
 
 
 def codes_of(path: str, rewrite: Callable[[ast.Module, str], ast.Module] | None) -> Codes:

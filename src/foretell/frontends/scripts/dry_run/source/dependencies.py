@@ -1,4 +1,4 @@
-"""Which variables a branch influences, such as the counter of early stopping.
+"""Finds the variables that a branch influences, such as the counter of early stopping.
 
 Variables, attributes and functions are all known by their bare names, in whichever scope they are.
 """
@@ -39,7 +39,7 @@ class Dependencies:
             self._dependents[source] |= found
 
     def computed_from(self, names: Iterable[str]) -> set[str]:
-        """The names themselves, and all that are computed from them."""
+        """Returns the names themselves, and all names that are computed from them."""
         found, pending = set[str](), [*names]
         while pending:
             if (name := pending.pop()) not in found:
@@ -49,8 +49,8 @@ class Dependencies:
 
 
 def names_read(node: ast.AST) -> Iterator[str]:
-    """Without the arguments of calls and the owners of attributes, so that `len(x)` and `x.shape`
-    do not count as depending on the values in `x`."""
+    """Yields the names in an expression, without the arguments of calls and the owners of
+    attributes. So `len(x)` and `x.shape` do not count as depending on the values in `x`."""
     if isinstance(node, ast.Name):
         yield node.id
     elif isinstance(node, ast.Attribute):

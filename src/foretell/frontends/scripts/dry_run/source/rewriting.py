@@ -1,7 +1,7 @@
 """Rewrites the user's code so that the dry run sees its statements, calls, operators and loops.
 
-Each function and each loop keeps its original body too. That runs, at its own speed, while the
-hooks say `is_plain`.
+Each function and each loop also keeps its original body, which runs at full speed while the hooks'
+flag `runs_original` is set.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ _Node = TypeVar("_Node", bound=ast.AST)
 
 
 class Program:
-    """What is known from the text of all the code that has been rewritten."""
+    """The facts that are known from the source of all rewritten modules."""
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
@@ -47,7 +47,7 @@ class Program:
         self.loops: dict[int, LoopFacts] = {}
         self.leaves: list[Leaf] = []
         self.counters: dict[str, bool] = {}
-        """Names and attributes that step on from their own value, and whether by a factor."""
+        """The names that are updated from their own value, and whether each is multiplied."""
         self.dependencies = Dependencies()
 
     def rewrite(self, tree: ast.Module, path: str) -> ast.Module:
@@ -61,13 +61,13 @@ class Program:
 
 
 class _Rewriter:
-    """It builds new nodes and changes none, so the original bodies can be used as they are."""
+    """Builds new nodes and changes none, so that the original bodies can be reused."""
 
     def __init__(self, program: Program, path: str) -> None:
         self._program, self._path = program, path
         self._scope: tuple[str, ...] = ()
         self._loops: list[int] = []
-        """Those around this place, in the same function."""
+        """The loops that enclose the current node, within the same function."""
         self._is_in_class = False
 
     def block(self, statements: Sequence[ast.stmt]) -> list[ast.stmt]:
@@ -111,7 +111,8 @@ class _Rewriter:
         return [start, self._parts(node)]
 
     def _decided_by(self, branch: ast.If) -> frozenset[str]:
-        """With the name of the function, if a branch chooses what that returns."""
+        """Returns the names that the branches assign, and the function's name if a branch
+        returns."""
         returns = any(isinstance(x, ast.Return) for x in ast.walk(branch))
         return frozenset([*names_assigned([branch]), *self._scope[-1:] * returns])
 
@@ -219,7 +220,8 @@ class _Rewriter:
         return _with(made, func=hook("callee", made.func))
 
     def _comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> tuple[Any, ...]:
-        """Its first loop, as an index, an iterable, and a function from that to the items."""
+        """Splits off a comprehension's first loop: its index, its iterable, and a function from
+        that iterable to the items."""
         index = self._register(node)
         self._program.loops[index] = syntax.PLAIN_LOOP
         first, *others = map(self._parts, node.generators)

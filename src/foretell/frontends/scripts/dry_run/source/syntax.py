@@ -1,4 +1,4 @@
-"""Questions about the syntax tree of the user's code."""
+"""Queries on the syntax tree of the user's code."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _STEPS = {ast.Add: False, ast.Sub: False, ast.Mult: True, ast.Div: True}
 
 class LoopFacts(NamedTuple):
     reset: frozenset[str]
-    """The names that its body assigns anew, and which so are no counters."""
+    """The names that the body assigns afresh, which therefore are not counters."""
     yields: bool
 
 
@@ -27,13 +27,13 @@ class Leaf(NamedTuple):
     """A part of a condition that has no `and`, `or` or `not` in it."""
 
     wanted: bool | None
-    """The answer with which the loop, or the script, goes on."""
+    """The answer with which the loop, or the script, continues."""
     loop: int | None
-    """The one that the other answer ends."""
+    """The loop that the other answer ends."""
     is_head: bool = False
-    """It is in the test of a `while`."""
+    """Whether the condition is in the head of a `while` loop."""
     names: tuple[str, ...] = ()
-    """The variables and attributes that it compares."""
+    """The variables and attributes that the condition compares."""
     reads: frozenset[str] = frozenset()
     decides: frozenset[str] = frozenset()
     """The names that are assigned in the branches which the condition chooses between."""
@@ -54,7 +54,7 @@ def _within(nodes: Iterable[ast.AST], borders: tuple[type, ...] = _SCOPES) -> It
 
 
 def own_expressions(node: ast.AST) -> Iterator[ast.AST]:
-    """Less those of the statements inside it."""
+    """Yields a statement's expressions, without those of the statements nested in it."""
     return _within(ast.iter_child_nodes(node), (ast.stmt, ast.Lambda))
 
 
@@ -74,7 +74,7 @@ def imported_packages(node: ast.Import | ast.ImportFrom) -> list[str]:
 
 
 def split_preamble(body: Sequence[ast.stmt]) -> tuple[list[ast.stmt], list[ast.stmt]]:
-    """What must come first, and the rest."""
+    """Splits a body into the statements that must stay first, such as a docstring, and the rest."""
 
     def comes_first(node: ast.stmt) -> bool:
         if isinstance(node, ast.Expr):
@@ -87,7 +87,8 @@ def split_preamble(body: Sequence[ast.stmt]) -> tuple[list[ast.stmt], list[ast.s
 
 
 def hoist_declarations(tree: ast.Module) -> None:
-    """Python refuses a second `global x` after a use of `x`, which two copies of a body have."""
+    """Moves `global` and `nonlocal` to the top. Python would refuse them in a body's second
+    copy."""
     for scope in ast.walk(tree):
         if isinstance(scope, ast.Module | ast.FunctionDef | ast.AsyncFunctionDef):
             declarations = []
@@ -108,7 +109,7 @@ def name_of(node: ast.AST) -> str | None:
 
 
 def _step_of(node: ast.AST) -> tuple[str, bool] | None:
-    """Of `x += 1` or `x = x * rate`: the name, and whether it steps by a factor."""
+    """For `x += 1` or `x = x * rate`, returns the name and whether the update multiplies."""
     if isinstance(node, ast.AugAssign):
         name, operator = name_of(node.target), node.op
     elif isinstance(node, ast.Assign) and isinstance(node.value, ast.BinOp):
@@ -135,7 +136,8 @@ def loop_facts(loop: ast.For | ast.While) -> LoopFacts:
 
 
 def way_on(branch: ast.If, *, is_in_loop: bool) -> tuple[bool | None, bool]:
-    """The answer that ends neither the script nor a loop, and whether the other ends a loop."""
+    """Returns the answer that ends neither the script nor a loop, and whether the other ends a
+    loop."""
     for answer, block in ((False, branch.body), (True, branch.orelse)):
         last = block[-1] if block else None
         if is_in_loop and isinstance(last, ast.Break | ast.Return):
@@ -148,7 +150,8 @@ def way_on(branch: ast.If, *, is_in_loop: bool) -> tuple[bool | None, bool]:
 
 
 def periodic_parts(test: ast.expr) -> tuple[ast.expr, ast.expr, ast.expr, bool] | None:
-    """Of `step % 10 == 0` or `step % 10`: those three numbers, and whether it asks for equality."""
+    """For `step % 10 == 0` or `step % 10`, returns the three numbers and whether the test is
+    `==`."""
     remainder: ast.expr = ast.Constant(0)
     is_equality = False
     if isinstance(test, ast.Compare) and [*map(type, test.ops)] in ([ast.Eq], [ast.NotEq]):
@@ -160,7 +163,7 @@ def periodic_parts(test: ast.expr) -> tuple[ast.expr, ast.expr, ast.expr, bool] 
 
 
 def can_move(comprehension: ast.ListComp | ast.GeneratorExp) -> bool:
-    """Whether it means the same inside a lambda."""
+    """Whether the comprehension keeps its meaning inside a lambda."""
     return not any(
         isinstance(x, ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom)
         or (isinstance(x, ast.comprehension) and x.is_async)

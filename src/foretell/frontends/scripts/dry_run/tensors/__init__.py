@@ -1,1 +1,1 @@
-"""PyTorch in a dry run. Only `joining` may be imported before the script has imported it."""
+"""PyTorch in a dry run. Only `import_hook` may be imported before the script imports PyTorch."""

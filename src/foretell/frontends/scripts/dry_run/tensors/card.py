@@ -1,7 +1,7 @@
-"""A CUDA device that is not there.
+"""A fake CUDA device.
 
-PyTorch's own code takes every tensor for the host's. Only its Python functions tell the script
-otherwise, from what the dry run has noted of each storage.
+PyTorch's compiled code treats every tensor as being on the host. Only its Python functions tell the
+script otherwise, from the dry run's record of each storage.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from foretell.frontends.scripts.dry_run.tensors.storages import Storages
 
 _CUDA = torch.device("cuda", 0)
 _IN_FLOAT32 = ("layer_norm", "group_norm", "rms_norm", "softmax", "log_softmax", "softplus")
-"""Under autocast on a card, but not on a processor."""
+"""The functions that autocast runs in float32 on a GPU, but not on a CPU."""
 _WITHOUT_EFFECT = (
     "_lazy_init", "init", "set_device", "synchronize", "empty_cache", "reset_peak_memory_stats",
     "reset_max_memory_allocated", "set_rng_state", "set_per_process_memory_fraction",
@@ -33,7 +33,8 @@ _CHOICES = f"--gpu with a card's name ({', '.join(CARDS)})"
 
 
 def _is_asked_by_torch() -> bool:
-    """Whose other code must go on taking tensors for the host's."""
+    """Whether the caller is PyTorch itself, which must keep treating all tensors as being on the
+    host."""
     name = str(sys._getframe(3).f_globals.get("__name__"))
     return name.startswith("torch.") and ".amp" not in name
 
@@ -50,7 +51,7 @@ def refuse_cards(run: Run) -> None:
 
 
 class _Marker:
-    """A stream or an event."""
+    """A fake CUDA stream or event."""
 
     def __init__(self, *_: Any, **__: Any) -> None:
         pass
@@ -155,14 +156,14 @@ def _autocast(
 def _dropout(
     original: Any, input: Any, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Any:
-    """A card keeps its mask in bytes."""
+    """On a GPU, dropout keeps its mask in one byte per element."""
     if input.is_cuda and training and 0 < p < 1 and not inplace:
         return torch.native_dropout(input, p, True)[0]
     return original(input, p, training, inplace)
 
 
 def _attention(original: Any, *args: Any, **kwargs: Any) -> Any:
-    """A card's kernels need not hold all the scores for dropout, as a processor's do."""
+    """On a GPU, attention with dropout need not hold all the scores, as it must on a CPU."""
     names = "query", "key", "value", "attn_mask", "dropout_p", "is_causal"
     given = dict(zip(names, args, strict=False)) | kwargs
     return original(**given | {"dropout_p": 0.0} if given["query"].is_cuda else given)

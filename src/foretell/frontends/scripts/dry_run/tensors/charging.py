@@ -1,4 +1,4 @@
-"""Books each operator: its time at the user's line, and the memory of its results."""
+"""Charges each operator's time to the user's line, and records the memory of its results."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from foretell.frontends.torch.rates import Rates, family_of, in_dtype, seconds_o
 from foretell.frontends.torch.tasks import Task, bytes_of
 
 ON_GPU = " (GPU)"
-"""It ends the name of an operation."""
+"""The suffix of the name of an operation that runs on the GPU."""
 _COPIES = ("to_copy", "copy")
 _LEAST_BYTES_OBSERVED, _LEAST_BYTES_NAMED = 2**16, 2**20
 _BYTES_LOADED = {
@@ -48,11 +48,13 @@ class Charging:
         self.storages, self.scopes = Storages(run), Scopes()
         self.threads, self.backward_steps = run.machine.threads, 0
         self.owed_bytes = 0.0
-        """Of PyTorch itself, if it was there before the dry run. They count once it works."""
+        """The memory of PyTorch itself, if it was loaded before the dry run. It counts from first
+        use."""
         self._loaded: set[str | None] = set()
         self._counts: defaultdict[int, int] = defaultdict(int)
         self._on_card: defaultdict[int, Any] = defaultdict(lambda: np.zeros(4))
-        """By entry: seconds as it is, in float32 and in 16 bits, and bytes moved."""
+        """For each entry: the seconds as written, in float32 and in 16 bits, and the bytes
+        moved."""
         self._unnamed_in: int | None = None
 
     def book(
@@ -99,7 +101,8 @@ class Charging:
         return len({x.is_on_card for _, x in used} | {on_card}) > 1
 
     def _adopt(self, used: Used) -> None:
-        """PyTorch's own code takes all tensors for the host's, and so makes some there."""
+        """Moves host operands to the GPU. PyTorch's own code makes some there, as it sees no
+        GPU."""
         for tensor, record in used:
             if not record.is_on_card and tensor.dim() and tensor.is_floating_point():
                 self.storages.release(record)
@@ -159,7 +162,8 @@ class Charging:
             memory.observe(self.storages.beyond_the_heap(task.temporaries, task.scratch), name)
 
     def _name_earlier_results(self, made: Used, entry: Entry) -> None:
-        """A result has its variable only once its statement is over."""
+        """Names the previous statement's results, which have variables only once that statement is
+        over."""
         statement = self._run.ledger.current
         if self._unnamed_in not in (None, statement):
             self._unnamed_in = None

@@ -1,4 +1,4 @@
-"""Keeps what a dispatch mode costs out of the script's time."""
+"""Keeps the overhead of the dispatch mode out of the script's time."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ from foretell.frontends.scripts.dry_run.accounts.ledger import Ledger
 
 _STEPS_TIMED = 7
 _LONGEST_USUAL_GAP = 6
-"""In mean gaps. What a gap lasts beyond that is the script's own Python."""
+"""A multiple of the mean gap. The part of a gap beyond this length is the script's own Python."""
 
 
 class Clock:
-    """Between two operators, Python, autograd and the dispatcher really run. So does the passage
-    into the mode and back, which is why only a share of each gap counts."""
+    """Times the gaps between operators, where Python, autograd and the dispatcher really run. A gap
+    also includes entering and leaving the mode, so only a share of it counts."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._share, self._longest = ledger, 1.0, 0.0
         self._statement = 0
         self._settled: dict[int, float] = {}
-        """By statement, its seconds when a gap was last taken off."""
+        """Each statement's seconds when overhead was last subtracted from them."""
         self._gaps: list[float] | None = None
         self._left_at = 0.0
 
@@ -44,7 +44,7 @@ class Clock:
         self._left_at = self._ledger.since
 
     def calibrate(self, mode: AbstractContextManager[Any]) -> None:
-        """By a tiny step of training, as it really runs and in the mode."""
+        """Measures the overhead, by timing a tiny training step with and without the mode."""
         with torch.inference_mode(False), torch.enable_grad(), torch.device("cpu"):
             weights = torch.ones(4, 4, requires_grad=True)
 

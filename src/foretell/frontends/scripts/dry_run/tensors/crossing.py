@@ -1,4 +1,4 @@
-"""Values that cross between tensors on one side, and Python and NumPy on the other."""
+"""Converts values between tensors, NumPy arrays and Python numbers."""
 
 from __future__ import annotations
 
@@ -54,7 +54,8 @@ class Crossing:
         setattr(torch.Tensor, "data", property(data.__get__, partial(self._set_data, data)))  # noqa: B010
 
     def _set_data(self, original: Any, tensor: Any, new: Any) -> None:
-        """A tensor cannot change from real to fake, or back."""
+        """Sets `tensor.data`, and converts the new data since a tensor must stay real or stay
+        fake."""
         is_fake = type(tensor) is FakeTensor
         if isinstance(new, torch.Tensor) and is_fake != (type(new) is FakeTensor):
             record = self._storages.of(new)
@@ -70,7 +71,7 @@ class Crossing:
         return is_asked and self._storages.of(tensor).is_absent
 
     def number(self, value: Any) -> Any:
-        """A tensor of one value that is not there becomes a number that is not there."""
+        """Converts a one-element tensor that lacks its value into a fake number."""
         if not (isinstance(value, torch.Tensor) and value.numel() == 1 and self._is_absent(value)):
             return value
         self._run.ledger.pause()
@@ -91,7 +92,7 @@ class Crossing:
         return self._following.count(number)
 
     def for_torch(self, value: Any) -> Any:
-        """In place of an operand that is not there."""
+        """Converts a fake operand into a tensor or a number that PyTorch accepts."""
         if type(value) is FakeArray:
             self._run.has_false_values = True
             if value.shape:
@@ -105,7 +106,7 @@ class Crossing:
         return value
 
     def for_numpy(self, value: Any) -> Any:
-        """In place of a tensor, which NumPy would take for an array or an index."""
+        """Converts a tensor that NumPy would treat as an array or an index."""
         if not issubclass(type(value), torch.Tensor) or value.is_cuda or value.requires_grad:
             return value
         if value.dim() or self._is_absent(value):
@@ -113,7 +114,7 @@ class Crossing:
         return value.numpy()[()]
 
     def _from_array(self, array: FakeArray) -> Any:
-        """It shares the array's memory."""
+        """Returns a tensor that shares the fake array's memory."""
         dtype, ledger = getattr(torch, array.dtype.name), self._run.ledger
         ledger.pause()
         try:
@@ -195,7 +196,8 @@ class Crossing:
         return made
 
     def _size(self, original: Any, tensor: Any) -> int:
-        """A loop reads from it how a list of tensors grows."""
+        """Includes the tensor's data in its size, which tells a sampled loop how a list of tensors
+        grows."""
         is_here = is_dense(tensor) and not tensor.is_cuda
         return int(original(tensor) + (tensor.nbytes if is_here else 0))
 
@@ -235,6 +237,6 @@ def _typical(value: Any) -> Any:
 
 
 def _holds_fake(items: Any) -> bool:
-    """Of a long list, only the ends are looked at."""
+    """Whether a list holds fake arrays, judging by the items at its ends."""
     ends = (*items[:_ITEMS_LOOKED_AT], *items[-_ITEMS_LOOKED_AT:])
     return any(type(x) is FakeArray or (type(x) in (list, tuple) and _holds_fake(x)) for x in ends)

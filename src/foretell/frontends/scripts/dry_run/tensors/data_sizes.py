@@ -1,4 +1,4 @@
-"""Operators whose results fake tensors cannot tell, as they depend on values."""
+"""Handles the operators whose results depend on values, which fake tensors cannot infer."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _MASKS = (torch.bool, torch.uint8)
 
 
 def fake_array(run: Run, shape: Any, typical: Any, *, is_weak: bool = False) -> FakeArray:
-    """An array or a number that is not there, and takes no memory."""
+    """Returns a fake array or number that takes no memory."""
     typical = np.resize(typical, elements.COUNT)
     outline = Outline(tuple(shape), typical.dtype, elements=typical, is_weak=is_weak)
     buffer = run.memory.new_buffer(outline.result._replace(bytes=0))
@@ -115,7 +115,7 @@ class DataSizes:
         return self._guesses.truth(fake_array(self._run, (), first.shape == second.shape))
 
     def _tried(self, operator: Any, *args: Any, **kwargs: Any) -> Any:
-        """It really runs, on ones where the values are not there."""
+        """Really runs the operator, with ones in place of missing values."""
         run, operands = self._run, tensors_in((args, [*kwargs.values()]))
         if sum(map(bytes_of, operands)) > _MOST_BYTES_MADE_UP:
             run.stop(f"PyTorch cannot tell what {operator} gives without the values")

@@ -1,4 +1,5 @@
-"""What an operator gives, as PyTorch's fake tensors tell. It is remembered for like operands."""
+"""Infers an operator's results with PyTorch's fake tensors, and caches them for similar
+operands."""
 
 from __future__ import annotations
 
@@ -23,7 +24,7 @@ class Layout(NamedTuple):
     strides: tuple[int, ...]
     dtype: Any
     operand: int | None = None
-    """The position of the one that it is, if it is not new."""
+    """The position of the operand whose storage the result uses, or None for a new tensor."""
     is_view: bool = False
 
     @staticmethod
@@ -33,9 +34,9 @@ class Layout(NamedTuple):
 
 class Outcome(NamedTuple):
     result: Any
-    """With a layout for each tensor."""
+    """The result, with a layout in place of each tensor."""
     written: Sequence[int]
-    """Positions among the operands."""
+    """The positions of the operands that the operator overwrites."""
     name: str
     task: Task
     is_of_integers: bool
@@ -72,7 +73,7 @@ class Fakes:
         return self.new(Layout.of(tensor))
 
     def viewed(self, operator: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """Of an operator that changes only shapes and strides."""
+        """Applies an operator that changes only shapes and strides."""
         if type(args[0]) is not FakeTensor:
             return operator(*args, **kwargs)
         with in_kernel_invocation_manager(self.mode):
@@ -80,7 +81,7 @@ class Fakes:
         return replaced(lambda x: x if x is args[0] else FakeTensor(self.mode, x, CPU), result)
 
     def known(self, operator: Any, args: Any, kwargs: Any) -> tuple[Any, Outcome | None]:
-        """The key to remember it by, and what is remembered."""
+        """Returns the call's cache key, and its cached outcome if there is one."""
         settings = torch.is_grad_enabled(), torch.get_default_dtype()
         key = operator, settings, _signature((args, [*kwargs.items()]), _ignores_numbers(operator))
         return key, self._known.get(key)
@@ -91,7 +92,8 @@ class Fakes:
         self._known[key] = outcome
 
     def outcome(self, operator: Any, args: Any, kwargs: Any, compute: Any = None) -> Outcome:
-        """`compute` stands in for the operator, and takes twins of its operands."""
+        """Infers the outcome on fake copies of the operands. `compute`, if given, replaces the
+        operator."""
         if operator in (_aten.cat.default, _aten.stack.default) and len(args[0]) > _MOST_JOINED:
             operator, args, kwargs = self._as_one_copy(operator, *args, **kwargs)
         args, kwargs = replaced(self.twin, (args, kwargs))
@@ -135,7 +137,7 @@ class Fakes:
 
 @cache
 def _ignores_numbers(operator: Any) -> bool:
-    """Whether its cost is the same for any real number, such as a rate of learning."""
+    """Whether the operator's cost is the same for any float argument, such as a learning rate."""
     name = operator.__name__
     is_plain = torch.Tag.pointwise in operator.tags or name.startswith(("_foreach", "_fused"))
     return (is_plain and "pow" not in name) or name.startswith(("fill", "lerp"))

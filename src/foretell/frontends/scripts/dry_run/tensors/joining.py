@@ -1,4 +1,4 @@
-"""Joins PyTorch to the dry run when the script first imports it."""
+"""Connects PyTorch to the dry run when the script first imports it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ HOW_TO_INSTALL = 'install PyTorch beside foretell, as the extra does: pip instal
 
 
 class Joining:
-    """A finder of modules, until PyTorch has been imported."""
+    """A module finder that stays installed until PyTorch has been imported."""
 
     def __init__(
         self, run: Run, following: Following, ask_for_rates: Callable[[str], NoReturn]

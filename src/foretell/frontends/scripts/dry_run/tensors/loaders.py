@@ -1,4 +1,4 @@
-"""Data loaders: all in this process, with large batches and long epochs extrapolated."""
+"""Runs data loaders in this process, and extrapolates large batches and long epochs."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class Loaders:
         return batch
 
     def _shuffled(self, original: Any, sampler: Any) -> Iterator[int]:
-        """The order makes no difference to the cost."""
+        """Skips shuffling a large data set, as the order makes no difference to the cost."""
         run, count = self._run, len(sampler.data_source)
         if count <= _MOST_ITEMS_SHUFFLED:
             yield from original(sampler)
@@ -73,7 +73,8 @@ class Loaders:
         yield from (x % count for x in range(len(sampler)))
 
     def _fetched(self, original: Any, fetcher: Any, indices: Any) -> Any:
-        """The first items of a batch stand for the others, if all would take too long."""
+        """Fetches a batch. If that would take too long, the first items are repeated for the
+        others."""
         run, ledger, dataset = self._run, self._run.ledger, fetcher.dataset
         own_way = getattr(type(dataset), "__getitems__", None)
         if not fetcher.auto_collation or own_way not in (None, data.Subset.__getitems__):

@@ -37,7 +37,7 @@ _UNTOLD = (
 
 
 def typical_value(dtype: Any, operator: str = "") -> Any:
-    """Such that checks for missing or infinite values pass."""
+    """Returns a made-up value with which checks for missing or infinite values pass."""
     if dtype is torch.bool:
         return operator in ("all", _VALIDATION)
     return 1.0 if dtype.is_floating_point else 1
@@ -45,7 +45,8 @@ def typical_value(dtype: Any, operator: str = "") -> Any:
 
 @cache
 def _steps_of(operator: Any) -> Callable[..., Any] | None:
-    """Where autograd is off, operators that are made of others come whole."""
+    """Returns a composite operator's decomposition. With autograd off, such operators arrive
+    whole."""
     key = torch._C.DispatchKey.CompositeImplicitAutograd
     if operator.namespace == "aten" and torch._C._dispatch_has_kernel(name := operator.name()):
         has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, name)
@@ -68,7 +69,8 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         self._sizes = DataSizes(run, guesses, self.fakes, self._storages)
         self.is_at_work = False
         self.to_card: bool | None = None
-        """Where the next results go, whatever their operands."""
+        """Whether the next results go to the GPU, regardless of their operands. None leaves that
+        open."""
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -162,7 +164,8 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
     def _is_small(
         self, outcome: Outcome, operands: Sequence[Any], written: Sequence[Storage]
     ) -> bool:
-        """Integers steer a program more often than real numbers do, so more of them stay real."""
+        """Whether the operator really runs. Integers often steer a program, so larger ones stay
+        real."""
         task = outcome.task
         if any(type(x) is FakeTensor for x in operands):
             return False
@@ -173,7 +176,8 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         return size <= max(most, _MOST_REAL_TRAFFIC) and task.flops <= _MOST_REAL_FLOPS
 
     def _made(self, outcome: Outcome, operands: Sequence[Any], layout: Layout) -> Any:
-        """A lone number is real, with a typical value, so that tests on it can be worked out."""
+        """Creates a result. A single number is real, with a made-up value, so that conditions can
+        run."""
         if layout.operand is None:
             if any(x != 1 for x in layout.shape):
                 return self.fakes.new(layout)

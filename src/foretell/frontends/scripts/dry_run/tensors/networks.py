@@ -1,4 +1,4 @@
-"""Tells the dry run of modules and optimizers, and keeps compilers out of it."""
+"""Reports modules and optimizers to the dry run, and disables PyTorch's compilers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Changes PyTorch's functions in the process of a dry run, which never needs them back."""
+"""Patches PyTorch's functions in the process of a dry run, which never needs to restore them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Modules that fake tensors need, and that the script pays for only if it imports them too."""
+"""Preloads the modules that fake tensors need, and charges them only if the script imports them."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from foretell.forecast.external import Basis
 from foretell.frontends.scripts.dry_run.run import Run
 
 _MODULES = ("sympy", "torch.fx.experimental.symbolic_shapes", "torch._dynamo")
-"""Each imports those before it."""
+"""Each module imports the ones before it."""
 _SHARE_TO_UNLOAD = 0.15
 
 
 def preload(run: Run) -> None:
-    """During foretell's own work."""
+    """Call this during bookkeeping."""
     process, original = run.memory.process, builtins.__import__
     owed: dict[str, tuple[float, float]] = {}
     torch: Any = sys.modules["torch"]

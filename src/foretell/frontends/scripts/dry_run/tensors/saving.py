@@ -33,7 +33,7 @@ class Saving:
         wrap(torch, "load", self._load)
 
     def _save(self, _: Any, obj: Any, f: Any, *args: Any, **kwargs: Any) -> None:
-        """The file gets the objects, with outlines for their tensors."""
+        """Pickles the objects, with a description in place of each tensor."""
         run, sizes = self._run, dict[int, float]()
         outlines: dict[int, tuple[Any, Any]] = {}
 
@@ -99,7 +99,7 @@ class Saving:
     def _from_a_real_file(
         self, original: Any, file: Any, to_card: bool | None, *args: Any, **kwargs: Any
     ) -> Any:
-        """It is mapped, so that only the values that are used are read."""
+        """Memory-maps the file, so that only the values that are used are read."""
         run, storages, found = self._run, self._storages, list[tuple[Any, str]]()
         is_mapped = isinstance(file, str | os.PathLike) and zipfile.is_zipfile(file)
         if is_mapped:

@@ -1,4 +1,4 @@
-"""Which module of a network is at work: in its forward pass, or in the backward pass."""
+"""Tracks which module of a network is running, in the forward pass or in the backward pass."""
 
 from __future__ import annotations
 
@@ -19,10 +19,11 @@ class Scopes:
     def __init__(self) -> None:
         self.running: list[Scope] = []
         self._paths: dict[int, Scope] = {}
-        """By the id of a module."""
+        """The path of each module, by the module's id."""
         self._numbers: list[int] = [0]
         self._scopes: list[Scope] = [()]
-        """Autograd numbers its nodes as they are made. From each number on, this scope ran."""
+        """Autograd numbers its nodes as it makes them. Each scope was running from its number
+        onwards."""
 
     def path_of(self, module: Any) -> Scope:
         if id(module) not in self._paths or not self.running:
@@ -60,7 +61,7 @@ class Scopes:
         self._scopes.append(self.running[-1] if self.running else ())
 
     def current(self, node: Any) -> Scope:
-        """`node` is the one that the backward pass is at, if any."""
+        """Returns the running scope. `node` is the backward pass's current node, if any."""
         scope = self.running[-1] if self.running else ()
         if node is None:
             return scope

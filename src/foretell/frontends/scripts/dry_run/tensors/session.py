@@ -1,4 +1,4 @@
-"""Sets PyTorch up for a dry run, and answers for it."""
+"""Sets PyTorch up for a dry run, and is the hooks' interface to tensors."""
 
 from __future__ import annotations
 
@@ -31,17 +31,17 @@ _BUILT_ON_TORCH = (
 )  # fmt: skip
 _ON_ARRAYS = ("matplotlib", "numpy", "pandas", "scipy", "sklearn")
 _DIRECT = ("tensor", "as_tensor", "asarray", "from_numpy", "is_available")
-"""These take what is not there as it is, or look at who calls them."""
+"""These functions accept fake values as they are, or inspect their caller."""
 _MOST_LAYERS, _MOST_UNROLLED = 256, 4096
 _BYTES_OF_THE_LIBRARY = 2e8
 _LEAST_SHARE_ON_THE_HOST = 0.01
 """Below this share, the network is on the GPU, and the host's peak is not split by purpose."""
 _MARGIN = 1.2
-"""How much of the heap lies in holes differs from run to run."""
+"""The margin on the peak, since the heap's fragmentation differs from run to run."""
 
 
 class Session:
-    """Make it during foretell's own work."""
+    """Create the session during bookkeeping."""
 
     def __init__(self, run: Run, following: Following, rates: Rates, *, was_loaded: bool) -> None:
         self._run, self._charging = run, Charging(run, rates.scaled(1 / run.job.pace))
@@ -67,7 +67,8 @@ class Session:
         return issubclass(kind, torch.Tensor)
 
     def callee(self, function: Any, package: str) -> Any:
-        """None unless it is PyTorch's, or works on it."""
+        """Returns the replacement for a function of PyTorch or of a library built on it, or else
+        None."""
         owner = getattr(function, "__self__", function)
         if issubclass(type(owner), torch.Tensor) and getattr(function, "__name__", "") == "item":
             return partial(self._crossing.item, owner)
@@ -95,8 +96,9 @@ class Session:
         return _Indexed(tensor, self._crossing)
 
     def watch(self, source: Any) -> Callable[[int, int], bool]:
-        """For a loop that begins. The answer takes its iterations so far and in all, and tells
-        whether each must be followed, as it builds a network or passes through one."""
+        """Watches a loop that begins. The returned function takes the iterations so far and in
+        total, and tells whether all must run, because the loop builds a network or goes through its
+        layers."""
         charging, networks = self._charging, self._networks
         frames = (x.gi_frame for x in generators_in(source))
         names = (x.f_globals.get("__name__", "") for x in frames if x is not None)

@@ -1,4 +1,4 @@
-"""The storages of the script's tensors: where each lies, what it is for, and the peaks."""
+"""Tracks the storages of the script's tensors: their devices, their purposes, and the peaks."""
 
 from __future__ import annotations
 
@@ -26,16 +26,17 @@ ACTIVATIONS, _REST = "activations", "the rest"
 _RECORD = "_foretell_storage"
 _MOST_LISTED = 20
 _MARGIN_ON_A_CARD = 1.15
-"""For the holes in its allocator's segments, and the workspaces of convolutions."""
+"""The margin for fragmentation in CUDA's allocator, and for the workspaces of convolutions."""
 
 
 def is_dense(tensor: Any) -> bool:
-    """Whether it has a storage of its own, unlike a sparse tensor or one inside `vmap`."""
+    """Whether the tensor has its own storage, unlike a sparse tensor or one inside `vmap`."""
     return bool(torch._C._has_storage(tensor)) and tensor.layout is torch.strided
 
 
 class Label:
-    """It outlasts its storage, whose purpose may show only after the peak."""
+    """Describes a storage and outlives it, since the purpose may become known only after the
+    peak."""
 
     __slots__ = ("name", "place", "purpose", "result")
 
@@ -46,20 +47,20 @@ class Label:
 
 
 class Storage:
-    """It lives as long as PyTorch's storage does."""
+    """The dry run's record of one of PyTorch's storages, which lives as long as that storage."""
 
     def __init__(self, storages: Storages, label: Label, *, is_absent: bool) -> None:
         self._storages, self.label = storages, label
         self.is_absent = is_absent
-        """Its values are not there, or are false."""
+        """Whether the values are missing or made up."""
         self.is_on_card = self.is_placed = self.is_shared = False
         self.borrowed: Buffer | None = None
-        """Of the NumPy array whose memory it shows."""
+        """The buffer of the NumPy array whose memory the storage shares."""
         self.buffer: Buffer | None = None
-        """If the process does not really hold its bytes."""
+        """The buffer that accounts for the bytes, if the process does not really hold them."""
         self.workspace: Storage | None = None
         self.entry: int | None = None
-        """Of the operation that last wrote it."""
+        """The ledger's entry for the operation that last wrote the storage."""
 
     def __del__(self) -> None:
         self._storages.release(self)
@@ -81,7 +82,8 @@ class Storages:
         self.is_card_used = False
 
     def note_earlier(self, tensors: Iterable[Any]) -> None:
-        """Those of the process that asks for a call's forecast count once the call uses them."""
+        """Notes the tensors that existed before `explain_call`, which count once the call uses
+        them."""
         dense = (x for x in tensors if is_dense(x) and x.is_cpu)
         self._earlier = {id(x): x for x in map(torch.Tensor.untyped_storage, dense)}
 
@@ -99,7 +101,7 @@ class Storages:
         return _RECORD in tensor.untyped_storage().__dict__
 
     def share(self, tensor: Any, record: Storage) -> None:
-        """The tensor stands for one of the other kind, real or fake."""
+        """Gives a record to a tensor that replaces another, as a real one does a fake one."""
         setattr(tensor.untyped_storage(), _RECORD, record)
         record.is_absent = True
 
@@ -111,7 +113,7 @@ class Storages:
         return record is not None and bool(record.is_on_card)
 
     def for_bytes(self, storage: Any) -> Storage:
-        """Of a storage that has no tensor yet."""
+        """Creates the record of a storage that has no tensor yet."""
         label = Label(Result(None, "", storage.nbytes()), self._run.place)
         setattr(storage, _RECORD, record := Storage(self, label, is_absent=False))
         return record
@@ -120,7 +122,7 @@ class Storages:
         return len(self._on_host) + len(self._on_card)
 
     def new(self, tensor: Any, *, is_absent: bool) -> Storage:
-        """It takes no memory until it is placed."""
+        """Creates a tensor's record, which takes no memory until it is placed."""
         storage = tensor.untyped_storage()
         result = Result(tuple(tensor.shape), dtype_name(tensor), storage.nbytes())
         record = Storage(self, Label(result, self._run.place), is_absent=is_absent)
@@ -128,7 +130,7 @@ class Storages:
         return record
 
     def place(self, record: Storage, *, on_card: bool, is_real: bool = False) -> float:
-        """It gives the bytes of the host's pages that are new."""
+        """Allocates a storage on a device, and returns the bytes of new pages on the host."""
         self._look_at_the_peak()
         label, size = record.label, record.label.result.bytes
         record.is_on_card, record.is_placed = on_card, True
@@ -162,15 +164,16 @@ class Storages:
             self._count_idle_bytes()
 
     def keep_beside(self, record: Storage, size: float) -> float:
-        """A workspace that lives as long. It gives the bytes of the pages that are new."""
+        """Allocates a workspace that lives as long as the storage, and returns the bytes of new
+        pages."""
         label = Label(Result(None, "uint8", size), record.label.place)
         label.purpose = ACTIVATIONS
         record.workspace = Storage(self, label, is_absent=True)
         return self.place(record.workspace, on_card=False)
 
     def take_for_a_moment(self, sizes: Sequence[float], scratch: float) -> float:
-        """A kernel's temporaries, of which it holds `scratch` bytes at most. It gives the bytes of
-        the pages that are new."""
+        """Accounts for a kernel's temporaries, of which at most `scratch` bytes are alive at once.
+        Returns the bytes of new pages."""
         if not sizes:
             return 0.0
         self._heap.make_room(scratch - self.beyond_the_heap(sizes, scratch))
@@ -184,14 +187,16 @@ class Storages:
         self._idle.touch(self._heap.idle_bytes - self._idle.touched)
 
     def _look_at_the_peak(self) -> None:
-        """Before the storages change. Anything may have raised the peak since they last did."""
+        """Lists the storages if the peak has risen since they last changed. Call this before a
+        change."""
         if (peak := self._memory.peak) > self._host_peak:
             self._host_peak, (before, held) = peak, self._listed
             if peak > before * LEAST_GROWTH_LISTED or self._host_bytes > held:
                 self._listed, self._at_host_peak = (peak, self._host_bytes), [*self._on_host]
 
     def _bytes_of_skipped_iterations(self, items: Any) -> float:
-        """A list has repeats in place of what a loop's skipped iterations would have added."""
+        """Returns the GPU memory of a list's items from skipped iterations, for which it holds
+        repeats."""
         last = tensors_in(items[-1:]) if type(items) is list else []
         if not (size := sum(bytes_on_card(x.nbytes) for x in last if self.is_on_card(x))):
             return 0.0
@@ -213,7 +218,7 @@ class Storages:
                 label.name = label.name or path
 
     def host_peak(self, peak: Peak) -> Peak:
-        """`peak` knows only the arrays of NumPy."""
+        """Adds the tensors to a `peak` that lists only NumPy's arrays."""
         self._look_at_the_peak()
         return _described(peak, self._at_host_peak)
 

@@ -1,1 +1,1 @@
-"""What the script holds in place of large arrays and objects, and where it holds them."""
+"""The fake values that replace large arrays and objects, and the variables that hold them."""

@@ -1,4 +1,4 @@
-"""A call as data, and what comes of one that is not really made."""
+"""A call as data, and the outcome of a simulated call."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from foretell.forecast.external import Basis
 from foretell.frontends.scripts.dry_run.values.outlines import Access, Outline
 
 MOST_ITEMS = 256
-"""A longer list is one operand, and is known by its ends."""
+"""A longer list counts as one operand, and only the items at its ends are inspected."""
 _SCALARS = frozenset((int, float, str, bool, type(None), np.ndarray))
 
 
@@ -35,7 +35,7 @@ class Call(NamedTuple):
 
     @property
     def name(self) -> str:
-        """As a report shows it."""
+        """The function's name, as a report shows it."""
         function = self.function
         if type(function) is Access:
             owner = getattr(self.args[0].__class__, "__name__", "")
@@ -53,7 +53,8 @@ class Call(NamedTuple):
         return name
 
     def with_receiver_as_operand(self) -> Call:
-        """So that the object of a method can be copied, or stood for, as any operand can."""
+        """Makes a method's object the first operand, so that it can be copied or shrunk like any
+        other."""
         function = self.function
         owner = getattr(function, "__self__", None)
         if owner is None or isinstance(owner, type | ModuleType | np.ufunc):
@@ -65,7 +66,7 @@ class Call(NamedTuple):
 
 
 def _items(value: Any) -> Any:
-    """None for a leaf."""
+    """Returns a container's items, or None for any other value."""
     kind = type(value)
     if kind in _SCALARS or kind.__module__.startswith("foretell"):
         return None
@@ -86,7 +87,8 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 def mapped(change: Callable[[Any], Any], value: Any) -> Any:
-    """Lists, tuples, dicts and slices are built again around their changed leaves."""
+    """Applies `change` to each leaf, and rebuilds the lists, tuples, dicts and slices around
+    them."""
     if (items := _items(value)) is None:
         return change(value)
     changed, kind = [mapped(change, x) for x in items], type(value)
@@ -98,7 +100,7 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
 
 
 class CallError(Exception):
-    """It holds the error that the real call would raise too."""
+    """Wraps an error that the real call would raise too."""
 
 
 def every_item(iterable: Any) -> list[Any]:
@@ -108,14 +110,14 @@ def every_item(iterable: Any) -> list[Any]:
 class NewArray(NamedTuple):
     outline: Outline
     touched: float | None = None
-    """Its bytes that have been written, if not all."""
+    """The bytes that have been written, or None for all of them."""
     is_mapped: bool = False
 
 
 class View(NamedTuple):
     outline: Outline
     operand: int
-    """Its position among the call's leaves."""
+    """The position of the viewed operand among the call's leaves."""
 
 
 class Same(NamedTuple):
@@ -126,11 +128,11 @@ class NewObject(NamedTuple):
     factory: Any
     bytes: float
     holds: tuple[int, ...] = ()
-    """The operands whose memory it shares."""
+    """The positions of the operands whose memory the object shares."""
 
 
 class Repeated(NamedTuple):
-    """A long list, whose items are like these few."""
+    """A long list, whose items resemble these few."""
 
     items: list[Any]
     length: int
@@ -138,7 +140,7 @@ class Repeated(NamedTuple):
 
 class Outcome(NamedTuple):
     result: Any
-    """Its leaves are plain values, or the records above."""
+    """The result, whose leaves are plain values or the records above."""
     seconds: float
     basis: Basis = Basis.MODELLED
     scratch: float = 0.0
@@ -147,10 +149,11 @@ class Outcome(NamedTuple):
     traffic: float = 0.0
     price: Callable[[Machine], float] | None = None
     seconds_in_place: float | None = None
-    """If its result may take the memory of a temporary operand."""
+    """The seconds if the result reuses a temporary operand's memory, where that is possible."""
     written: tuple[int, Outline] | None = None
-    """The array that it changes, and the part of it."""
+    """The position of the operand that the call overwrites, and the overwritten part."""
     changed: tuple[NewObject, Mapping[str, Any]] | None = None
-    """What its first operand, an object, becomes, and the attributes that it has set."""
+    """The new state of the first operand, if the call changes that object, and the attributes it
+    sets."""
     has_estimated_rows: bool = False
-    """The result is one array, longer than any operand, and its length is extrapolated."""
+    """Whether the result is one array, longer than any operand, whose length is extrapolated."""

@@ -1,7 +1,8 @@
-"""Typical values of an array that has no elements.
+"""The sample values of a fake array.
 
-They tell roughly what share a mask keeps or how many classes there are, and they fill stand-ins.
-Those of two arrays pair up by position, so `x > 0` and `x < 0` still exclude each other.
+They tell roughly what share a mask selects or how many classes there are, and they fill sample
+inputs. The values of two arrays pair up by position, so `x > 0` and `x < 0` still exclude each
+other.
 """
 
 from __future__ import annotations
@@ -15,15 +16,17 @@ import numpy as np
 COUNT = 1024
 _POSITIONS = np.arange(COUNT)
 _LONGEST_DRAWS = (65537, 65521, 65519, 65497, 65479, 65449, 65447)
-"""A larger stand-in repeats so many elements. They are primes, so that no two rows are alike, nor
-two pairs of elements from two stand-ins."""
+"""A larger sample input reuses this many random draws. The counts differ between operands, so that
+the elements of two inputs do not pair up in the same way again."""
 _PLACES = (_POSITIONS + (_POSITIONS * 0.618034) % 1) / COUNT
-"""Of the elements in their array, from 0 to 1. They are uneven, so as to meet every column."""
+"""The relative positions of the sample values in their array. They are uneven, to hit every
+column."""
 _SCATTERING_STEP = 389
 
 
 def sample_of(array: Any) -> Any:
-    """In the order of the array, if it has one dimension."""
+    """Takes sample values from a real array. They keep their order if the array has one
+    dimension."""
     if array.size == 0:
         return np.zeros(COUNT, array.dtype)
     spread = _PLACES * array.size
@@ -31,19 +34,21 @@ def sample_of(array: Any) -> Any:
 
 
 def element(elements: Any, place: float | None, draw: int) -> Any:
-    """One element. On a grid such as `linspace` makes, it is that at its place, from 0 to 1."""
+    """Picks one element. On a grid such as `linspace` makes, that is the value at `place`, from 0
+    to 1."""
     if place is not None and elements.dtype.kind == "f" and (elements[1:] > elements[:-1]).all():
         return np.interp(place, _PLACES, elements)
     return elements[draw * _SCATTERING_STEP % COUNT]
 
 
 def shuffled(elements: Any, turn: int) -> Any:
-    """So that two views of one array do not pair each element with itself."""
+    """Reorders sample values, so that two views of one array do not pair each element with
+    itself."""
     return elements[(_POSITIONS * _SCATTERING_STEP + turn * 97) % COUNT] if turn else elements
 
 
 def mixed(old: Any, new: Any, share: float, turn: int) -> Any:
-    """After that share of the elements has been overwritten."""
+    """Returns the sample values after that share of the elements has been overwritten."""
     chosen = shuffled(_POSITIONS, turn + 1)[: max(1, round(share * COUNT))]
     elements = old.copy()
     elements[chosen] = converted(new, old.dtype)[chosen]
@@ -59,18 +64,19 @@ def converted(elements: Any, dtype: Any) -> Any:
 
 
 def true_count(elements: Any, size: int) -> int:
-    """A share too small to show in the sample is taken for half of the least that does."""
+    """Estimates the number of true elements. If no sample value is true, half of one counts as
+    true."""
     return round(size * max(int(np.count_nonzero(elements)), 0.5) / COUNT)
 
 
 def total_of(elements: Any, terms: float) -> Any:
-    """Of sums of so many independent elements."""
+    """Returns sample values for sums of `terms` independent elements."""
     mean = elements.mean()
     return mean * terms + (elements - mean) * terms**0.5
 
 
 def filled(elements: Any, shape: Sequence[int], seed: int = 0) -> Any:
-    """A real array whose values are spread as the elements are."""
+    """Returns a real array whose values have the distribution of the sample values."""
     size = prod(shape)
     if elements.dtype.kind in "fc" and np.isinf(elements).any():
         elements = np.where(np.isinf(elements), 1, elements)

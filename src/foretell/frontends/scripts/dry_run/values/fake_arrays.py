@@ -1,4 +1,4 @@
-"""What a script holds in place of large arrays, and of the objects that libraries make of them."""
+"""The fake values that replace large arrays, and the objects that libraries make from them."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _PARTS = ("T", "mT", "real", "imag")
 
 
 class Follower(Protocol):
-    """It says what becomes of each operation on these values."""
+    """The interface through which fake values have their operations simulated."""
 
     def follow(self, function: Any, /, *args: Any, **kwargs: Any) -> Any: ...
     def set_item(self, array: FakeArray, key: Any, value: Any) -> None: ...
@@ -37,7 +37,7 @@ class Follower(Protocol):
 
 
 class Absent:
-    """A value that is not there. Python's operators on it go to the follower."""
+    """A value without data. Python's operators on a fake value go to the simulator."""
 
     __slots__ = ("__weakref__", "buffer")
     follower: ClassVar[Follower]
@@ -62,7 +62,8 @@ class Absent:
         return self.__copy__()
 
     def __reduce__(self) -> Any:
-        """What is pickled is never read as data, as no file outlives the dry run."""
+        """Pickles only a description. Nothing reads that as data, since no file outlives the dry
+        run."""
         return str, (repr(self),)
 
 
@@ -92,7 +93,7 @@ for _name in BINARY:
 
 
 class FakeArray(Absent):
-    """An array with a shape and a dtype but no elements. With no dimensions it is a NumPy
+    """An array with a shape and a dtype but no data. With no dimensions, it acts as a NumPy
     scalar."""
 
     __slots__ = ("_shape", "dtype", "is_weak", "layout", "turn")
@@ -101,7 +102,8 @@ class FakeArray(Absent):
         self._shape, self.dtype, self.layout = outline.shape, outline.dtype, outline.strides
         self.buffer, self.is_weak = buffer, outline.is_weak
         self.turn = turn
-        """For a view, how it shuffles its buffer's typical values. None if it is no view."""
+        """For a view, the seed that shuffles its buffer's sample values. None if the array is no
+        view."""
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -125,7 +127,7 @@ class FakeArray(Absent):
     base = property(lambda self: None if self.turn is None else self)
 
     def flush(self) -> None:
-        """Of a mapped file."""
+        """Does nothing. Scripts call this method on a memory map."""
 
     @property
     def elements(self) -> Any:
@@ -219,7 +221,7 @@ class _Flags(SimpleNamespace):
 
 
 class FakeObject(Absent):
-    """A library's object, such as a DataFrame, that exists only at the sizes of stand-ins."""
+    """A library's object, such as a DataFrame, that is only ever built from sample inputs."""
 
     __slots__ = ("factory",)
     factory: Any
@@ -273,7 +275,7 @@ class FakeObject(Absent):
 
 
 class Member:
-    """A method or an indexer of a fake object, such as `frame.loc`, which may change it."""
+    """A method or an indexer of a fake object, such as `frame.loc`, which may change the object."""
 
     def __init__(self, owner: FakeObject, names: tuple[str, ...]) -> None:
         self._owner, self._names = owner, names

@@ -19,8 +19,8 @@ _MOST_ITEMS_NAMED = 5000
 
 
 def name_arrays(memory: Memory, is_own: Callable[[str], bool]) -> list[LiveArray]:
-    """It labels each buffer that has a variable, by its owner before a view. It gives the real
-    arrays."""
+    """Labels each buffer with a variable's name, preferring its owner to a view. Returns the real
+    arrays and tables."""
     ranks: dict[int, bool] = {}
     real: dict[int, LiveArray] = {}
     holders: list[tuple[str, Buffer]] = []

@@ -28,7 +28,7 @@ def shape_of(value: Any) -> tuple[int, ...] | None:
 
 
 def arrays_in(value: Any) -> list[Any]:
-    """Those that own the memory of its arrays, as far as a short search finds them."""
+    """Finds the arrays that own an object's memory, as far as a short search reaches."""
     found, seen, pending = [], set(), [value]
     for item in pending:
         if isinstance(item, np.ndarray):

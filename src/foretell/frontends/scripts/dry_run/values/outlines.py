@@ -1,5 +1,5 @@
-"""An array with no elements, and a way into an object, as plain data that can be compared and
-kept."""
+"""Describes a fake array, or access to an attribute, as plain data that can be compared and
+cached."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from foretell.frontends.scripts.dry_run.values import elements as typical
 
 
 class Access(NamedTuple):
-    """Goes through attributes of its first operand, and applies `then` to what it finds."""
+    """Follows attributes of the first operand, and applies `then` to the value that it reaches."""
 
     names: tuple[str, ...]
     then: Callable[..., Any] | None = None
@@ -35,18 +35,18 @@ def method(name: str) -> Access:
 
 
 class Outline(NamedTuple):
-    """All that is known of an array with no elements."""
+    """Everything that is known about a fake array."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     strides: Strides = PACKED
     elements: Any = None
     is_weak: bool = False
-    """It is a Python number, which yields to the dtype of an array."""
+    """Whether the value is a Python number, which adopts the dtype of an array."""
 
     @staticmethod
     def of(array: Any) -> Outline:
-        """Of a real array."""
+        """Describes a real array."""
         strides = tuple(x // max(array.itemsize, 1) for x in array.strides)
         layout = PACKED if array.flags.c_contiguous else strides
         return Outline(array.shape, array.dtype, layout, typical.sample_of(array))
@@ -62,7 +62,7 @@ class Outline(NamedTuple):
 
     @property
     def steps(self) -> tuple[int, ...]:
-        """Its strides in elements. Those that cannot be told are taken to be as in row order."""
+        """The strides in elements. Unknown strides are assumed to be in row order."""
         return layouts.strides_of(self._replace(strides=self.strides or PACKED)._term) or ()
 
     @property

@@ -1,4 +1,4 @@
-"""The script's variables as they are now, and what can be reached from them."""
+"""Finds the script's current variables, and the values that they hold."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 _DEEPEST = 3
 _MOST_VARIABLES = 3000
 _MOST_ITEMS = 24
-"""Of one list or dict."""
+"""The most items that are inspected in one list or dict."""
 _HAS_LIVE_LOCALS = sys.version_info >= (3, 13)
 
 
@@ -41,7 +41,7 @@ class Variable(NamedTuple):
 
 
 def variables(is_own: Callable[[str], bool]) -> Iterator[Variable]:
-    """The nearest first: those of the running functions, the globals, and then what they hold."""
+    """Yields the locals of the running functions, then the globals, and then their contents."""
     pending = deque((x, 0) for x in _named(is_own))
     seen: set[int] = set()
     for _ in range(_MOST_VARIABLES):
