@@ -21,7 +21,7 @@ from nbclient import NotebookClient
 
 from foretell.cli.commands import run_command
 from foretell.cost.profiles import machine_for, save_profile, stored_profile
-from foretell.frontends.scripts.guard import missing_support
+from foretell.frontends.scripts.sandbox import missing_support
 from foretell.settings import Settings
 from tests.support.graph_files import chain, event_file
 from tests.support.pages import blocks_of, check_shown

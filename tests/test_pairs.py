@@ -11,7 +11,7 @@ import pytest
 
 import foretell as ft
 from foretell.cli.commands import run_command
-from foretell.frontends.scripts.guard import missing_support
+from foretell.frontends.scripts.sandbox import missing_support
 from tests.support.gpus import needs_gpu
 from tests.support.sites import federated_call
 

@@ -65,11 +65,11 @@ def pilot_for(
 
 
 def _confiner(unguarded: bool) -> Confine:
-    from foretell.frontends.scripts import guard
+    from foretell.frontends.scripts import sandbox
 
-    if not unguarded and (reason := guard.missing_support()) is not None:
+    if not unguarded and (reason := sandbox.missing_support()) is not None:
         raise UsageError(
             f"a pilot could change files here, as {reason}. If the job writes nothing, or its "
             "output does not matter, use --unguarded (unguarded=True)"
         )
-    return lambda scratch, keep: guard.confine(scratch, keep=keep, enforce=not unguarded)
+    return lambda scratch, keep: sandbox.confine(scratch, keep=keep, enforce=not unguarded)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from foretell.cli.commands import run_command
-from foretell.frontends.scripts.guard import missing_support
+from foretell.frontends.scripts.sandbox import missing_support
 
 
 @pytest.fixture(autouse=True)

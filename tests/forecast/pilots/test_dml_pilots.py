@@ -9,7 +9,7 @@ import scipy.sparse
 
 import foretell as ft
 from foretell import library
-from foretell.frontends.scripts import guard
+from foretell.frontends.scripts import sandbox
 
 START = "n = ifdef($n, 100000)\nX = rand(rows=n, cols=10, seed=1)\n"
 HALVING = "e = max(X)\nwhile (e > 0.01) {\n  X = X * 0.5\n  e = max(X)\n}\n"
@@ -178,7 +178,7 @@ def test_a_second_size_may_fail(explain):
 
 
 def test_a_kernel_that_cannot_guard_is_refused(explain, monkeypatch):
-    monkeypatch.setattr(guard, "missing_support", lambda: "it is old")
+    monkeypatch.setattr(sandbox, "missing_support", lambda: "it is old")
     status, _, errors = explain(START, "--pilot", "n=9")
     assert (status, "--unguarded" in errors) == (2, True)
     assert explain(START + "write(X, 'X.csv')", "--pilot", "n=9", "--unguarded")[0] == 0

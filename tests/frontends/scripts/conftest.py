@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from foretell.frontends.scripts.guard import missing_support
+from foretell.frontends.scripts.sandbox import missing_support
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from nbclient import NotebookClient
 
 import foretell as ft
 from foretell.cli.commands import run_command
-from foretell.frontends.scripts import guard
+from foretell.frontends.scripts import sandbox
 from foretell.runtime.blas_threads import BLAS_THREADS
 from tests.support.dry_runs import dry, whole, write
 
@@ -158,7 +158,7 @@ def test_nothing_is_written_or_sent_by_any_library():
 
 
 def test_without_a_guard_it_refuses_and_names_the_flag(explain, monkeypatch):
-    monkeypatch.setattr(guard, "missing_support", lambda: "this kernel has no Landlock")
+    monkeypatch.setattr(sandbox, "missing_support", lambda: "this kernel has no Landlock")
     status, _, errors = explain("job.py")
     assert (status, "--unguarded" in errors) == (2, True)
     assert explain("job.py --unguarded")[0] == 0

@@ -184,7 +184,7 @@ def _plan(
 def _require_support(options: Options) -> None:
     if sys.platform == "win32":
         raise UsageError("a dry run needs Linux or macOS; on Windows, use WSL")
-    from foretell.frontends.scripts.guard import missing_support
+    from foretell.frontends.scripts.sandbox import missing_support
 
     if options.time_limit is not None and not options.time_limit > 0:
         raise UsageError(f"the time limit must be above 0 seconds, not {options.time_limit}")

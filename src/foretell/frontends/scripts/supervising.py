@@ -19,7 +19,7 @@ from foretell.errors import InternalError
 from foretell.forecast.external import Place, Stop
 from foretell.frontends.scripts.command import is_own_file
 from foretell.frontends.scripts.dry_run.job import MOST_BYTES, STACKS, Answer, Heartbeat, Job
-from foretell.frontends.scripts.guard import STDERR
+from foretell.frontends.scripts.sandbox import STDERR
 from foretell.reports.units import duration, memory
 
 Start = Callable[[Job, int], int]

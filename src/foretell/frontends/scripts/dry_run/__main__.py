@@ -27,7 +27,7 @@ def _main() -> None:
     confinement = confined(job, int(sys.argv[2]))
     start = time.perf_counter()
     importlib.import_module("numpy")
-    # NumPy would itself have loaded most of Python's modules that the guard has.
+    # NumPy would itself have loaded most of Python's modules that the sandbox has loaded.
     numpy = Startup(time.perf_counter() - start, resident_bytes() - python[1])
 
     from foretell.forecast.external import Place
@@ -39,7 +39,7 @@ def _main() -> None:
     def rewrite(tree: ast.Module, path: str) -> ast.Module:
         run.importing_since = None
         run.main = path if command.is_module and sys.argv[0] == path else run.main
-        with run.own_work():
+        with run.bookkeeping():
             return run.program.rewrite(tree, path)
 
     def run_script() -> None:
@@ -48,7 +48,7 @@ def _main() -> None:
             text = f"--follow {name} has no effect: the script imports no such top-level package"
             run.assume(name, text, Place("", 0))
 
-    child.follow(run_script, Startup(*python), numpy)
+    child.simulate(run_script, Startup(*python), numpy)
 
 
 _main()

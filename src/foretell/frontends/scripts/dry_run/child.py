@@ -22,13 +22,13 @@ from foretell.frontends.scripts.dry_run import advice
 from foretell.frontends.scripts.dry_run.confinement import Confined
 from foretell.frontends.scripts.dry_run.hooks.hooks import Hooks
 from foretell.frontends.scripts.dry_run.job import STACKS, Answer, Heartbeat, Job
-from foretell.frontends.scripts.dry_run.operations.following import Following
+from foretell.frontends.scripts.dry_run.operations.simulator import Simulator
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.sampling.size_sweep import NoStandInsError
+from foretell.frontends.scripts.dry_run.sampling.size_sweep import SamplingError
 from foretell.frontends.scripts.dry_run.source.syntax import HOOKS
-from foretell.frontends.scripts.dry_run.summing_up import forecast_of, seconds_by_threads
-from foretell.frontends.scripts.dry_run.tensors.joining import HOW_TO_INSTALL, Joining
-from foretell.frontends.scripts.dry_run.values.fake_arrays import Absent
+from foretell.frontends.scripts.dry_run.summary import forecast_of, seconds_by_threads
+from foretell.frontends.scripts.dry_run.tensors.import_hook import HOW_TO_INSTALL, TorchImportHook
+from foretell.frontends.scripts.dry_run.values.fake_arrays import Fake
 from foretell.frontends.scripts.failures import stop_for
 from foretell.reports.units import duration, memory
 
@@ -36,7 +36,7 @@ _SECONDS_BETWEEN_CHECKS = 0.05
 _SECONDS_BETWEEN_ANSWERS = 0.5
 _SECONDS_FOR_ADVICE = 2.0
 _MOST_BYTES_OVER = 2e8
-_OF_FALSE_VALUES = (
+_ERRORS_FROM_MADE_UP_VALUES = (
     ArithmeticError,
     AssertionError,
     LookupError,
@@ -44,7 +44,7 @@ _OF_FALSE_VALUES = (
     ValueError,
     SystemExit,
 )
-_OF_ABSENT_VALUES = ("FakeArray", "no values")
+_SIGNS_OF_FAKE_VALUES = ("FakeArray", "no values")
 
 
 class Child:
@@ -56,28 +56,28 @@ class Child:
         faulthandler.register(signal.SIGUSR1, self._stacks, all_threads=False)
         self.run = run = Run(job, process, writes)
         run.finish = self._finish
-        Absent.follower = self.following = Following(run)
-        self.hooks = Hooks(run, self.following)
+        Fake.simulator = self.simulator = Simulator(run)
+        self.hooks = Hooks(run, self.simulator)
         setattr(builtins, HOOKS, run.hooks)
         self._before = self._library = Startup(0.0, 0.0)
         self._answered_at, self._sending = 0.0, Lock()
         self._finished_at: float | None = None
 
-    def follow(self, code: Callable[[], object], before: Startup, library: Startup) -> NoReturn:
+    def simulate(self, code: Callable[[], object], before: Startup, library: Startup) -> NoReturn:
         """Runs the code and ends the process. `before` is the cost of the real process up to the
         script's first line. `library` is the cost of NumPy, which the dry run has already loaded,
         and which counts only if the script imports a package."""
         run = self.run
         self._before, self._library = before, library
         self.hooks.seconds_for_numpy = library.seconds
-        run.memory.own_bytes = run.memory.process.resident() - before.bytes - library.bytes
+        run.memory.overhead_bytes = run.memory.process.resident() - before.bytes - library.bytes
         run.memory.process.take_peak()
-        self._send_what_there_is()
+        self._send_partial_answer()
         signal.signal(signal.SIGALRM, self._check)
         signal.siginterrupt(signal.SIGALRM, False)
         signal.setitimer(signal.ITIMER_REAL, _SECONDS_BETWEEN_CHECKS, _SECONDS_BETWEEN_CHECKS)
         try:
-            Joining(run, self.following, self._ask_for_rates).start()
+            TorchImportHook(run, self.simulator, self._ask_for_rates).start()
             code()
         except BaseException as error:
             self._finish(self._stop_for(error), error)
@@ -95,7 +95,7 @@ class Child:
             )
         ) is None:
             return None
-        if isinstance(error, NoStandInsError):
+        if isinstance(error, SamplingError):
             return Stop(stop.place, str(error))
         if isinstance(error, ModuleNotFoundError) and error.name == "torch":
             return stop._replace(reason=f"{stop.reason}; {HOW_TO_INSTALL}")
@@ -108,12 +108,12 @@ class Child:
             return Stop(stop.place, "it needs more memory than the dry run has")
         if run.writes.tried_network and isinstance(error, OSError):
             return Stop(stop.place, "it needs the network, which a dry run may not use")
-        is_of_values = run.has_false_values and isinstance(error, _OF_FALSE_VALUES)
+        is_of_values = run.has_made_up_values and isinstance(error, _ERRORS_FROM_MADE_UP_VALUES)
         is_in_library = not run.is_own(traceback.extract_tb(error.__traceback__)[-1].filename)
         is_of_values |= (
             isinstance(error, TypeError) and is_in_library and run.ledger.irregular_steps > 0
         )
-        if is_of_values or any(x in stop.reason for x in _OF_ABSENT_VALUES):
+        if is_of_values or any(x in stop.reason for x in _SIGNS_OF_FAKE_VALUES):
             reason = f"{stop.reason} (the cause may be the values that the dry run made up)"
             return stop._replace(reason=reason, is_scripts_error=False)
         return stop
@@ -138,13 +138,13 @@ class Child:
             )
         run.keep_within_limits()
         if used - self._answered_at > _SECONDS_BETWEEN_ANSWERS and not run.ledger.is_paused:
-            self._send_what_there_is()
+            self._send_partial_answer()
         self.hooks.libraries.check(frame)
 
-    def _send_what_there_is(self) -> None:
+    def _send_partial_answer(self) -> None:
         """Sends the forecast so far, which the parent reports if this process hangs or crashes."""
         self._answered_at = self.run.seconds_used()
-        with self.run.own_work():
+        with self.run.bookkeeping():
             self._send(self._answer(Stop(self.run.place, ""))._replace(is_final=False))
 
     def _answer(self, stop: Stop | None) -> Answer:
@@ -162,7 +162,7 @@ class Child:
     def _finish(self, stop: Stop | None, error: BaseException | None = None) -> NoReturn:
         run, self._finished_at = self.run, self.run.seconds_used()
         try:
-            with run.own_work():
+            with run.bookkeeping():
                 run.memory.observe()
                 run.memory.name_arrays()
                 answer = self._answer(stop)

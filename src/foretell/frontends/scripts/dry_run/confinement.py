@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from foretell.frontends.scripts.dry_run.accounts.process import Process
 from foretell.frontends.scripts.dry_run.job import Job
-from foretell.frontends.scripts.guard import Writes, confine
+from foretell.frontends.scripts.sandbox import Writes, confine
 
 
 class Confined(NamedTuple):

@@ -26,7 +26,7 @@ from foretell.frontends.scripts.dry_run.source.code_swapping import codes_of, ha
 from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.calls import Call
 from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray
-from foretell.frontends.scripts.dry_run.values.outlines import Outline
+from foretell.frontends.scripts.dry_run.values.specs import ArraySpec
 from foretell.frontends.scripts.reachable import functions_by_file
 from foretell.support.silencing import quiet_fork
 
@@ -65,13 +65,13 @@ def start_call(
         return process
     try:
         os.setpgid(0, 0)
-        _follow(Call(function, (*args,), kwargs), job, pipe)
+        _simulate(Call(function, (*args,), kwargs), job, pipe)
     except BaseException:
         os.write(2, traceback.format_exc().encode())
     os._exit(1)
 
 
-def _follow(call: Call, job: Job, pipe: int) -> NoReturn:
+def _simulate(call: Call, job: Job, pipe: int) -> NoReturn:
     child = Child(job, confined(job, pipe), is_call=True)
     run, machine = child.run, job.machine
     sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (a notebook's would be sent)
@@ -92,7 +92,7 @@ def _follow(call: Call, job: Job, pipe: int) -> NoReturn:
         return run.hooks.callee(call.function)(*call.args, **call.kwargs)
 
     held = machine.interpreter.bytes + machine.dense_library.bytes + real
-    child.follow(make_call, Startup(0.0, held), Startup(0.0, 0.0))
+    child.simulate(make_call, Startup(0.0, held), Startup(0.0, 0.0))
 
 
 def _rewrite_functions(child: Child, call: Call) -> None:
@@ -106,7 +106,7 @@ def _argument(child: Child, value: Any) -> Any:
     """Turns a large array or a placeholder into a fake array, and leaves other values as they
     are."""
     if type(value) is np.ndarray and value.nbytes > child.run.largest_real:
-        return child.following.faked(value)
+        return child.simulator.faked(value)
     if type(value) is not Array:
         return value
     shape, dtype = value.shape, value.dtype
@@ -118,7 +118,7 @@ def _argument(child: Child, value: Any) -> Any:
         if dtype.kind == "b"
         else spread * (_TYPICAL_CLASSES if dtype.kind in "iu" else 1)
     )
-    outline = Outline(shape, dtype, elements=values.astype(dtype))
-    buffer = child.run.memory.new_buffer(Result(shape, dtype.name, outline.bytes))
-    buffer.elements, buffer.place = outline.elements, None
-    return FakeArray(outline, buffer)
+    spec = ArraySpec(shape, dtype, elements=values.astype(dtype))
+    buffer = child.run.memory.new_buffer(Result(shape, dtype.name, spec.bytes))
+    buffer.elements, buffer.place = spec.elements, None
+    return FakeArray(spec, buffer)

@@ -21,12 +21,12 @@ from foretell.frontends.scripts.dry_run.accounts.process import Process
 from foretell.frontends.scripts.dry_run.job import MOST_BYTES, Job
 from foretell.frontends.scripts.dry_run.source.rewriting import Program
 from foretell.frontends.scripts.dry_run.source.syntax import HOOKS
-from foretell.frontends.scripts.dry_run.values.fake_arrays import Absent
+from foretell.frontends.scripts.dry_run.values.fake_arrays import Fake
 from foretell.frontends.scripts.dry_run.values.live_arrays import name_arrays
-from foretell.frontends.scripts.guard import Writes
+from foretell.frontends.scripts.sandbox import Writes
 
 _LARGEST_REAL_ARRAY = 2**23
-_LARGEST_WHEN_PRESSED = 2**18
+_LARGEST_WHEN_SHORT = 2**18
 """The largest real array once time or memory is short."""
 _SHARE_OF_THE_LIMIT_PLANNED = 0.6
 _GRACE_FOR_TENSORS, _MOST_GRACE = 1.5, 4
@@ -42,7 +42,7 @@ class Run:
         self.job, self.machine, self.writes = job, job.machine, writes
         self.main = job.main
         self.hooks: Any = ModuleType(HOOKS)
-        vars(self.hooks).update(is_plain=False)
+        vars(self.hooks).update(runs_original=False)
         self.allocations = Allocations(self.bytes_to_spare)
         self.ledger = Ledger(Statement(Place(job.main, 0), "", is_import=True))
         self.program = Program(self.ledger)
@@ -50,7 +50,7 @@ class Run:
         self.assumed: dict[tuple[Place, str], str] = {}
         self.unknown: dict[Place, str] = {}
         self.matched: set[Assumption] = set()
-        self.twins: dict[int, Absent] = {}
+        self.shadows: dict[int, Fake] = {}
         """A shadow is the fake value that a real array or object would have become, had it received
         the real data. The key is the id of the real one."""
         self.largest_real: float = _LARGEST_REAL_ARRAY
@@ -59,11 +59,11 @@ class Run:
         self.tensors: Any = None
         """The session of `tensors/`, once the script has imported PyTorch."""
         self.seconds_in_tensors = 0.0
-        self.has_false_values = False
+        self.has_made_up_values = False
         self.has_guessed_sizes = False
         self.has_huge_pages = _has_huge_pages()
         self._started, self._waited = perf_counter(), process.seconds_waited()
-        self._is_working = False
+        self._is_bookkeeping = False
 
     def is_own(self, path: str) -> bool:
         return path in self.program.files
@@ -94,48 +94,48 @@ class Run:
         return MOST_BYTES + loaded - self.memory.process.resident()
 
     def keep_within_limits(self) -> None:
-        is_pressed = not self.seconds_to_spare() or self.bytes_to_spare() < MOST_BYTES / 4
-        self.largest_real = _LARGEST_WHEN_PRESSED if is_pressed else _LARGEST_REAL_ARRAY
+        is_short = not self.seconds_to_spare() or self.bytes_to_spare() < MOST_BYTES / 4
+        self.largest_real = _LARGEST_WHEN_SHORT if is_short else _LARGEST_REAL_ARRAY
 
     @contextmanager
-    def own_work(self, after: str | None = None) -> Iterator[None]:
+    def bookkeeping(self, after: str | None = None) -> Iterator[None]:
         """Excludes the time and memory of the block from the script's. First records the peak of
         what has really run, which is attributed to the call named `after`."""
-        if self._is_working:
+        if self._is_bookkeeping:
             yield
             return
         self.ledger.pause()
-        self._is_working, limit, start = True, self.allocations.largest, perf_counter()
+        self._is_bookkeeping, limit, start = True, self.allocations.largest, perf_counter()
         if limit is not None:
             self.allocations.limit(None)
-        self.memory.before_own_work(after)
+        self.memory.before_bookkeeping(after)
         try:
             with np.errstate(all="ignore"):
                 yield
         finally:
-            self.memory.after_own_work(was_long=perf_counter() - start > _LONG_WORK_SECONDS)
+            self.memory.after_bookkeeping(was_long=perf_counter() - start > _LONG_WORK_SECONDS)
             if limit is not None:
                 self.allocations.limit(limit)
-            self._is_working = False
+            self._is_bookkeeping = False
             self.ledger.resume()
 
     def look_at_memory(self, after: str) -> None:
-        with self.own_work(after):
+        with self.bookkeeping(after):
             self.memory.observe()
 
     @contextmanager
     def unhooked(self) -> Iterator[None]:
         """Runs the user's functions in their original form, without hooks."""
-        was_plain, self.hooks.is_plain = self.hooks.is_plain, True
+        ran_original, self.hooks.runs_original = self.hooks.runs_original, True
         try:
             yield
         finally:
-            self.hooks.is_plain = was_plain
+            self.hooks.runs_original = ran_original
 
-    def pair(self, real: Any, twin: Absent) -> None:
-        if id(real) not in self.twins:
-            finalize(real, self.twins.pop, id(real), None)
-        self.twins[id(real)] = twin
+    def set_shadow(self, real: Any, shadow: Fake) -> None:
+        if id(real) not in self.shadows:
+            finalize(real, self.shadows.pop, id(real), None)
+        self.shadows[id(real)] = shadow
 
     def assume(self, kind: str, text: str, place: Place | None = None) -> None:
         self.assumed[place or self.place, kind] = text

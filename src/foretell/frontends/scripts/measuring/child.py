@@ -39,8 +39,8 @@ def run_command(descriptor: int) -> None:
 def run_call(descriptor: int, call: Callable[[], object], home: str | None) -> None:
     """Measures a call in a fork. `home` is the function's file, which is measured even if
     installed."""
-    from foretell.frontends.scripts.guard.inherited import unshare_mappings
     from foretell.frontends.scripts.measuring.live_functions import add_probes
+    from foretell.frontends.scripts.sandbox.inherited import unshare_mappings
 
     def is_own(path: str) -> bool:
         return path == home or _is_own_source(path)

@@ -15,7 +15,7 @@ from foretell.errors import ScriptError
 from foretell.execution.pilots.calls import Arguments
 from foretell.execution.pilots.child import OutOfTimeError
 from foretell.forecast.external import Measured
-from foretell.frontends.scripts import guard
+from foretell.frontends.scripts import sandbox
 from foretell.frontends.scripts.command import Command, thread_variables
 from foretell.frontends.scripts.measuring import child
 from foretell.frontends.scripts.measuring.board import SIZE, Board
@@ -29,7 +29,7 @@ sandbox. Returns the sampler and the child's id. The child leads a process group
 
 _START = f"""
 import sys
-from {guard.__name__} import confine
+from {sandbox.__name__} import confine
 confine(sys.argv[1], keep=[int(sys.argv[2])], enforce=sys.argv[3] == "True")
 from {child.__name__} import run_command
 run_command(int(sys.argv[2]))
@@ -105,7 +105,7 @@ def _start_call(
     status = 1
     try:
         os.setpgid(0, 0)
-        guard.confine(scratch, keep=[file], enforce=enforce)
+        sandbox.confine(scratch, keep=[file], enforce=enforce)
         child.run_call(file, call, home or None)
         status = 0
     finally:

@@ -54,10 +54,10 @@ class Buffer:
     def touch(self, size: float) -> None:
         size = min(size, self.result.bytes - self.touched)
         self.touched += size
-        self._memory.absent_bytes += size
+        self._memory.fake_bytes += size
 
     def __del__(self) -> None:
-        self._memory.absent_bytes -= self.touched
+        self._memory.fake_bytes -= self.touched
 
 
 class Memory:
@@ -65,17 +65,17 @@ class Memory:
         self,
         process: Process,
         ledger: Ledger,
-        own_bytes: float,
+        overhead_bytes: float,
         name_arrays: Callable[[Memory], list[LiveArray]],
     ) -> None:
         self.process, self._ledger, self._name_arrays = process, ledger, name_arrays
-        self.own_bytes = own_bytes
+        self.overhead_bytes = overhead_bytes
         """The part of the resident size that belongs to foretell."""
-        self.absent_bytes = 0.0
+        self.fake_bytes = 0.0
         self.kept_bytes = self.compiler_bytes = 0.0
         """Buffers that BLAS would keep, and the compiler that `jit` would load."""
         self.buffers: WeakSet[Buffer] = WeakSet()
-        self.padded: dict[int, tuple[Any, Buffer]] = {}
+        self.padded_containers: dict[int, tuple[Any, Buffer]] = {}
         """Containers that were filled for skipped iterations, each with a buffer for those
         items."""
         self.made_at: dict[int, Place] = {}
@@ -88,7 +88,7 @@ class Memory:
         """The bytes by which each statement raised the peak through fake arrays."""
         self.line_peaks: dict[Place, float] = {}
         self.is_muted = False
-        self.side_by_side = 1, 0.0
+        self.parallel_tasks = 1, 0.0
         """The number of a pool's tasks that would run at once, and the bytes held before this
         task."""
         self.curve: list[tuple[float, float]] = []
@@ -99,15 +99,15 @@ class Memory:
         self.buffers.add(buffer := Buffer(self, result, touched, self._ledger.statement.place))
         return buffer
 
-    def before_own_work(self, operation: str | None) -> None:
+    def before_bookkeeping(self, operation: str | None) -> None:
         self._resident = self.process.resident()
         if self._unnamed_in not in (None, self._ledger.current):
             self.name_arrays()
         if perf_counter() - self._looked_at > _SECONDS_FOR_A_REAL_PEAK:
             self.observe(self.process.take_peak() - self._resident, operation)
 
-    def after_own_work(self, *, was_long: bool) -> None:
-        self.own_bytes += self.process.resident() - self._resident
+    def after_bookkeeping(self, *, was_long: bool) -> None:
+        self.overhead_bytes += self.process.resident() - self._resident
         if was_long:
             self.process.take_peak()
         self._looked_at = perf_counter()
@@ -119,7 +119,7 @@ class Memory:
     def held(self) -> float:
         """Returns the bytes that the real run would hold now. Call this during bookkeeping."""
         loaded = self.kept_bytes + self.compiler_bytes
-        return self._resident - self.own_bytes + self.absent_bytes + loaded
+        return self._resident - self.overhead_bytes + self.fake_bytes + loaded
 
     def observe(
         self, scratch: float = 0.0, operation: str | None = None, entry: int | None = None
@@ -132,7 +132,7 @@ class Memory:
         entry = self._ledger.current if entry is None else entry
         place = self._ledger.entries[entry].statement.place
         total = self.held() + max(scratch, 0.0)
-        total += (self.side_by_side[0] - 1) * max(total - self.side_by_side[1], 0.0)
+        total += (self.parallel_tasks[0] - 1) * max(total - self.parallel_tasks[1], 0.0)
         self.line_peaks[place] = max(self.line_peaks.get(place, 0.0), total)
         self._add_point(total)
         if total > self._listed_peak * LEAST_GROWTH_LISTED:
@@ -148,7 +148,7 @@ class Memory:
                 )
                 for x in self.buffers
             ]
-        if (new := total - max(self.peak, self._resident - self.own_bytes)) > 0:
+        if (new := total - max(self.peak, self._resident - self.overhead_bytes)) > 0:
             self.first_used[entry] += new
         self.peak = max(self.peak, total)
 
@@ -173,10 +173,13 @@ class Memory:
         return sorted((x for x in joined if x.bytes >= FEWEST_BYTES_LISTED), key=_by_size_and_place)
 
     def _drop_unused_padding(self) -> None:
-        for key in [*self.padded]:
+        for key in [*self.padded_containers]:
             # The entry and the call each hold one reference.
-            if sys.getrefcount(self.padded[key][0]) <= 2 or not self.padded[key][0]:
-                del self.padded[key]
+            if (
+                sys.getrefcount(self.padded_containers[key][0]) <= 2
+                or not self.padded_containers[key][0]
+            ):
+                del self.padded_containers[key]
 
     def _add_point(self, size: float) -> None:
         curve = self.curve

@@ -18,7 +18,7 @@ from foretell.frontends.scripts.dry_run.hooks.compiling import Compiling
 from foretell.frontends.scripts.dry_run.hooks.libraries import Libraries
 from foretell.frontends.scripts.dry_run.hooks.pools import maker_for
 from foretell.frontends.scripts.dry_run.loops.iterators import LENGTHS, Counted
-from foretell.frontends.scripts.dry_run.operations.following import Following
+from foretell.frontends.scripts.dry_run.operations.simulator import Simulator
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray, FakeObject
 
@@ -51,9 +51,9 @@ _LONGEST_ITERATED = 4096
 
 
 class Callees:
-    def __init__(self, run: Run, following: Following, libraries: Libraries) -> None:
-        self._run, self._following, self._libraries = run, following, libraries
-        self.compiling = Compiling(run, following)
+    def __init__(self, run: Run, simulator: Simulator, libraries: Libraries) -> None:
+        self._run, self._simulator, self._libraries = run, simulator, libraries
+        self.compiling = Compiling(run, simulator)
         self._packages: dict[str, str | None] = {}
         self._are_arrays: dict[type, bool] = {}
         self._special: dict[Any, Any] = {
@@ -92,7 +92,7 @@ class Callees:
         if top in _PROGRESS_BARS:
             return partial(_with_length, function)
         if top in _TAKING_PLAIN_NUMBERS:
-            return partial(_with_typical_numbers, function)
+            return partial(_with_sample_values, function)
         if top in ("math", "cmath"):
             return partial(self._on_numbers, function)
         if module == "foretell.frontends.python.jit":
@@ -152,7 +152,7 @@ class Callees:
             args = (first[(0,) * first.ndim], *args[1:]) if first.size == 1 else args
         elif function is list and (type(first) is FakeObject or len(first) <= _LONGEST_ITERATED):
             return function(*args, **kwargs)
-        return self._following.follow(function, *args, **kwargs)
+        return self._simulator.simulate(function, *args, **kwargs)
 
 
 def _module_of(function: Any) -> str:
@@ -177,16 +177,16 @@ def _module_of(function: Any) -> str:
     return kind.__module__
 
 
-def _with_typical_numbers(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return function(*map(_typical, args), **{k: _typical(x) for k, x in kwargs.items()})
+def _with_sample_values(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return function(*map(_sample_value, args), **{k: _sample_value(x) for k, x in kwargs.items()})
 
 
-def _typical(value: Any) -> Any:
+def _sample_value(value: Any) -> Any:
     if type(value) is FakeArray and not value.shape:
-        return value.typical_value
+        return value.sample_value
     if type(value) is dict:
-        return {k: _typical(x) for k, x in value.items()}
-    return type(value)(map(_typical, value)) if type(value) in (list, tuple) else value
+        return {k: _sample_value(x) for k, x in value.items()}
+    return type(value)(map(_sample_value, value)) if type(value) in (list, tuple) else value
 
 
 def _with_length(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -209,7 +209,7 @@ def _of_types(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
         if type(value) is not FakeArray:
             return value
         return (
-            np.broadcast_to(value.elements[0], value.shape) if value.shape else value.typical_value
+            np.broadcast_to(value.elements[0], value.shape) if value.shape else value.sample_value
         )
 
     return function(*map(shell, args), **kwargs)

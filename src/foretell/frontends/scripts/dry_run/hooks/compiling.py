@@ -14,12 +14,12 @@ import numpy as np
 
 from foretell.forecast.external import Basis
 from foretell.frontends.arrays.creation import placeholder
-from foretell.frontends.scripts.dry_run.operations.following import Following
+from foretell.frontends.scripts.dry_run.operations.simulator import Simulator
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.source.code_swapping import codes_of, names_in, swap
 from foretell.frontends.scripts.dry_run.source.syntax import HOOKS
 from foretell.frontends.scripts.dry_run.values.calls import Call, leaves, mapped
-from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT, FakeArray
+from foretell.frontends.scripts.dry_run.values.fake_arrays import FAKE_TYPES, FakeArray
 
 _MOST_BYTES_KEPT = 2**12
 """A larger array is remembered as a placeholder."""
@@ -34,8 +34,8 @@ class Compiled(NamedTuple):
 
 
 class Compiling:
-    def __init__(self, run: Run, following: Following) -> None:
-        self._run, self._following = run, following
+    def __init__(self, run: Run, simulator: Simulator) -> None:
+        self._run, self._simulator = run, simulator
         self.hooked: dict[Any, Any] = {}
         """Maps each function whose original code was restored to a copy with the rewritten code."""
         self.first_calls: dict[CodeType, tuple[Call, float]] = {}
@@ -47,7 +47,7 @@ class Compiling:
         self._known: dict[Any, Compiled | None] = {}
 
     def note_first_call(self, frame: FrameType) -> None:
-        with self._run.own_work():
+        with self._run.bookkeeping():
             code, names = frame.f_code, frame.f_locals
             self.callers.update({code: frame.f_back.f_code} if frame.f_back else {})
             count = code.co_argcount + code.co_kwonlyargcount
@@ -67,7 +67,7 @@ class Compiling:
     def _lazy(self, value: Any, depth: int = 0) -> Any:
         kind = type(value)
         if kind is FakeArray and not value.shape:
-            return value.typical_value
+            return value.sample_value
         if kind is FakeArray or (kind is np.ndarray and value.nbytes > _MOST_BYTES_KEPT):
             return placeholder(value.shape, value.dtype) if value.dtype.kind in "biufc" else None
         if issubclass(kind, int | float | str | np.generic | np.ndarray | FunctionType | type):
@@ -114,7 +114,7 @@ class Compiling:
             self.restore(value)
 
     def with_originals(self, call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        with self._run.own_work():
+        with self._run.bookkeeping():
             for value in (*args, *kwargs.values()):
                 self.restore(value)
         return call(*args, **kwargs)
@@ -151,7 +151,7 @@ class Compiling:
         """Runs the Python function for its results, but charges the compiled plan's time and
         memory."""
         run, ledger, memory = self._run, self._run.ledger, self._run.memory
-        with run.own_work():
+        with run.bookkeeping():
             lazy = self._with_placeholders(args, kwargs)
             key = (
                 jitted,
@@ -175,18 +175,20 @@ class Compiling:
         try:
             result = function(*args, **kwargs)
         finally:
-            with run.own_work():
+            with run.bookkeeping():
                 memory.is_muted, ledger.doubtful_seconds = was_muted, doubt
                 ledger.add(-ledger.added_since(totals))
-        with run.own_work():
+        with run.bookkeeping():
             entry = ledger.charge(
                 jitted.__name__,
                 Basis.COMPILED,
                 compiled.first_seconds if is_first else compiled.seconds,
             )
-            given = {id(x.buffer) for x in leaves((args, kwargs)) if type(x) in ABSENT}
+            given = {id(x.buffer) for x in leaves((args, kwargs)) if type(x) in FAKE_TYPES}
             made = [
-                x.buffer for x in leaves(result) if type(x) in ABSENT and id(x.buffer) not in given
+                x.buffer
+                for x in leaves(result)
+                if type(x) in FAKE_TYPES and id(x.buffer) not in given
             ]
             entry.results = tuple(x.result for x in made)
             entry.scratch_bytes = max(0.0, compiled.bytes - entry.result_bytes)

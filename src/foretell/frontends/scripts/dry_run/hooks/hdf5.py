@@ -12,8 +12,8 @@ from foretell.frontends.scripts.dry_run.operations.files import read_member
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.calls import Call
-from foretell.frontends.scripts.dry_run.values.fake_arrays import Absent, FakeArray
-from foretell.frontends.scripts.dry_run.values.outlines import Outline
+from foretell.frontends.scripts.dry_run.values.fake_arrays import Fake, FakeArray
+from foretell.frontends.scripts.dry_run.values.specs import ArraySpec
 from foretell.ops.work import Pace
 
 
@@ -23,12 +23,12 @@ def is_data_set(value: Any) -> bool:
 
 def read(run: Run, data: Any, key: Any) -> Any:
     shape = np.broadcast_to(False, data.shape)[key].shape if data.shape else ()
-    outline = Outline(shape, data.dtype)
-    if outline.bytes <= run.largest_real:
+    spec = ArraySpec(shape, data.dtype)
+    if spec.bytes <= run.largest_real:
         return data[key]
     corner = data[(slice(round(elements.COUNT ** (1 / data.ndim)) + 1),) * data.ndim]
-    return Absent.follower.follow(
-        read_member, outline._replace(elements=elements.sample_of(corner)), 0.0
+    return Fake.simulator.simulate(
+        read_member, spec._replace(elements=elements.sample_of(corner)), 0.0
     )
 
 
@@ -40,10 +40,10 @@ def written(run: Run, call: Call) -> Any:
     run.ledger.irregular_steps += 1
     if not arrays:
         return call.run()
-    outline = {"shape": arrays[0].shape, "dtype": arrays[0].dtype}
+    spec = {"shape": arrays[0].shape, "dtype": arrays[0].dtype}
     if call.function is not operator.setitem:
-        options = outline | {k: x for k, x in call.kwargs.items() if x is not arrays[0]}
+        options = spec | {k: x for k, x in call.kwargs.items() if x is not arrays[0]}
         return call.function(call.args[0], **options) if call.args else call.function(**options)
     if not is_data_set(group := call.args[0]):
-        group.create_dataset(call.args[1], **outline)
+        group.create_dataset(call.args[1], **spec)
     return None

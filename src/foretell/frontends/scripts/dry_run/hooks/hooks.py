@@ -21,9 +21,9 @@ from foretell.frontends.scripts.dry_run.hooks.overhead import time_hooks
 from foretell.frontends.scripts.dry_run.loops.iterators import generators_in, items_left
 from foretell.frontends.scripts.dry_run.loops.limits import Limit
 from foretell.frontends.scripts.dry_run.loops.loop import Loop
-from foretell.frontends.scripts.dry_run.operations.following import Following
+from foretell.frontends.scripts.dry_run.operations.simulator import Simulator
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.source.syntax import Leaf
+from foretell.frontends.scripts.dry_run.source.syntax import Condition
 from foretell.frontends.scripts.dry_run.values.calls import Call
 from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray, FakeObject
 from foretell.frontends.scripts.dry_run.values.variables import Variable
@@ -64,11 +64,11 @@ class _Endless:
 
 
 class Hooks:
-    def __init__(self, run: Run, following: Following) -> None:
-        self._run, self._ledger, self._following = run, run.ledger, following
+    def __init__(self, run: Run, simulator: Simulator) -> None:
+        self._run, self._ledger, self._simulator = run, run.ledger, simulator
         self._loops: list[Loop] = []
-        self.libraries = Libraries(run, following, self._loops)
-        self.callees = Callees(run, following, self.libraries)
+        self.libraries = Libraries(run, simulator, self._loops)
+        self.callees = Callees(run, simulator, self.libraries)
         self._seen: set[CodeType] = set()
         self._is_driven = 0
         """The number of `for` loops that are taking items from one of the user's generators."""
@@ -119,8 +119,8 @@ class Hooks:
             lone = [x for x in temporary if _references(operands, x) == _REFERENCES_TO_A_TEMPORARY]
             spent = [operands[x] for x in lone if x < _ELIDING.get(name, 0)]
             is_alike = len({getattr(x, "shape", ()) for x in operands} - {()}) == 1
-            spent = [x for x in spent if is_alike and type(x) is FakeArray and x.turn is None]
-            return self._following.apply(Call(function, (*operands,), {}), spent)
+            spent = [x for x in spent if is_alike and type(x) is FakeArray and x.view_seed is None]
+            return self._simulator.apply(Call(function, (*operands,), {}), spent)
         if (tensors := self._run.tensors) and any(map(tensors.is_tensor, kinds)):
             return tensors.call(function, *operands)
         if any(x is FakeObject or self.callees.is_library_array(x) for x in kinds):
@@ -129,7 +129,7 @@ class Hooks:
 
     def _is_too_large(self, name: str, operands: list[Any]) -> bool:
         left, right, run = operands[0], operands[-1], self._run
-        if run.twins and any(self._following.twin_of(x) is not x for x in operands):
+        if run.shadows and any(self._simulator.shadow_of(x) is not x for x in operands):
             return True
         if type(left) is not type(right) or (left.shape == right.shape and name != "matmul"):
             return bool(max(getattr(x, "nbytes", 0) for x in operands) > run.largest_real)
@@ -148,30 +148,34 @@ class Hooks:
             return self._run.tensors.indexed(value)
         if kind in _PLAIN or not (kind is np.ndarray or self.callees.is_library_array(kind)):
             return value
-        return Indexed(value, self._run, self._following, self.libraries)
+        return Indexed(value, self._run, self._simulator, self.libraries)
 
     def truth(self, test: int, value: Any) -> bool:
-        leaf = self._run.program.leaves[test]
+        condition = self._run.program.conditions[test]
         value = self._run.tensors.number(value) if self._run.tensors else value
-        is_absent = type(value) is FakeArray and value.size == 1
-        if is_absent and leaf.decides and self._loops:
-            self._note_guess(leaf)
-        if (loop := self._loop_of(leaf.loop)) is not None:
-            known = None if is_absent else bool(value)
+        lacks_values = type(value) is FakeArray and value.size == 1
+        if lacks_values and condition.decides and self._loops:
+            self._note_guess(condition)
+        if (loop := self._loop_of(condition.loop)) is not None:
+            known = None if lacks_values else bool(value)
             self._ledger.pause()
             try:
-                return loop.answer(test, leaf, known)
+                return loop.answer(test, condition, known)
             finally:
                 self._ledger.resume()
         return (
-            self._following.outcomes.guesses.truth(value, leaf.wanted) if is_absent else bool(value)
+            self._simulator.outcomes.guesses.truth(value, condition.wanted)
+            if lacks_values
+            else bool(value)
         )
 
-    def _note_guess(self, leaf: Leaf) -> None:
+    def _note_guess(self, condition: Condition) -> None:
         self._ledger.pause()
         for loop in self._loops:
-            if not leaf.decides <= loop.guessed_names:
-                loop.guessed_names |= self._run.program.dependencies.computed_from(leaf.decides)
+            if not condition.decides <= loop.guessed_names:
+                loop.guessed_names |= self._run.program.dependencies.computed_from(
+                    condition.decides
+                )
         self._ledger.resume()
 
     def _loop_of(self, index: int | None) -> Loop | None:
@@ -179,17 +183,18 @@ class Hooks:
         return self._loops[-1] if is_running else None
 
     def limit(self, test: int, name: str, left: Any, right: Any) -> bool:
-        leaf = self._run.program.leaves[test]
-        if (loop := self._loop_of(leaf.loop)) is not None:
+        condition = self._run.program.conditions[test]
+        if (loop := self._loop_of(condition.loop)) is not None:
             self._ledger.pause()
             sides = [
-                x.typical_value if type(x) is FakeArray and not x.shape else x
-                for x in (left, right)
+                x.sample_value if type(x) is FakeArray and not x.shape else x for x in (left, right)
             ]
             if all(isinstance(x, _REAL_NUMBERS) and -1e300 < x < 1e300 for x in sides):
-                limit = loop.limits.setdefault(test, Limit(name in _INCLUSIVE[bool(leaf.wanted)]))
+                limit = loop.limits.setdefault(
+                    test, Limit(name in _INCLUSIVE[bool(condition.wanted)])
+                )
                 limit.is_estimated = FakeArray in (type(left), type(right))
-                by_factor = {*map(self._run.program.counters.get, leaf.names)} - {None}
+                by_factor = {*map(self._run.program.counters.get, condition.names)} - {None}
                 limit.is_clock = bool(by_factor)
                 limit.is_time = False in by_factor and isinstance(sides[0], float | np.floating)
                 limit.add(loop.iteration, float(sides[0]), float(sides[1]))
@@ -211,7 +216,7 @@ class Hooks:
         loop."""
         run = self._run
         is_suspended = run.program.loops[index].yields and not self._is_driven
-        if run.hooks.is_plain or is_suspended:
+        if run.hooks.runs_original or is_suspended:
             return nullcontext(_Endless() if iterable is _NO_ITERABLE else iterable)
         source = map(bool, repeat(0)) if iterable is _NO_ITERABLE else iter(iterable)
         self._ledger.pause()
@@ -227,7 +232,7 @@ class Hooks:
         """Runs a comprehension. Unless `is_list`, the items are only reduced, so some may be
         skipped."""
         if not is_list:
-            return self._folded(index, iterable, items)
+            return self._reduced(index, iterable, items)
         made: list[Any] = []
         caller = self._ledger.current
         with self.loop(index, iterable, [Variable("made here", {}, "", made)]) as iterations:
@@ -235,7 +240,7 @@ class Hooks:
         self._ledger.return_to(caller)
         return made
 
-    def _folded(self, index: int, iterable: Any, items: Callable[[Any], Any]) -> Iterator[Any]:
+    def _reduced(self, index: int, iterable: Any, items: Callable[[Any], Any]) -> Iterator[Any]:
         with self.loop(index, iterable) as iterations:
             yield from items(iterations)
 

@@ -15,13 +15,13 @@ import numpy as np
 from foretell.frontends.scripts.dry_run.hooks import hdf5
 from foretell.frontends.scripts.dry_run.hooks.real_results import RealResults
 from foretell.frontends.scripts.dry_run.operations.files import READERS
-from foretell.frontends.scripts.dry_run.operations.following import Following
-from foretell.frontends.scripts.dry_run.operations.outcomes import frozen, holds_absent
+from foretell.frontends.scripts.dry_run.operations.outcomes import frozen, holds_fakes
+from foretell.frontends.scripts.dry_run.operations.simulator import Simulator
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.sampling.size_sweep import NoStandInsError
-from foretell.frontends.scripts.dry_run.sampling.stand_ins import Source, table_for
+from foretell.frontends.scripts.dry_run.sampling.sample_inputs import Source, table_for
+from foretell.frontends.scripts.dry_run.sampling.size_sweep import SamplingError
 from foretell.frontends.scripts.dry_run.values.calls import Call, leaves
-from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT, FakeArray
+from foretell.frontends.scripts.dry_run.values.fake_arrays import FAKE_TYPES, FakeArray
 from foretell.frontends.scripts.dry_run.values.objects import shape_of
 
 _DRAWING = ("matplotlib", "mpl_toolkits", "pylab", "seaborn", "plotly")
@@ -30,7 +30,7 @@ _LEAST_SECONDS = 0.3
 _SHARE_OF_THE_SPARE_TIME = 0.35
 _SHORTEST_LENGTH_TO_SHRINK = 200
 _SECONDS_TO_FILL_MEMORY = 3e-3
-_HOOKS_BEFORE_PLAIN = 5000
+_HOOKS_BEFORE_ORIGINAL = 5000
 
 
 class _TooLargeError(BaseException):
@@ -45,13 +45,13 @@ class _Running:
 
 
 class Libraries:
-    def __init__(self, run: Run, following: Following, loops: Sequence[Any]) -> None:
-        self._run, self._following, self._loops = run, following, loops
+    def __init__(self, run: Run, simulator: Simulator, loops: Sequence[Any]) -> None:
+        self._run, self._simulator, self._loops = run, simulator, loops
         self._running: list[_Running] = []
         self._too_large: dict[tuple[int, str], float] = {}
         """For each statement and call, the weight of the lightest operands that have proved too
         large."""
-        self.noted = RealResults(run, following).noted
+        self.noted = RealResults(run, simulator).noted
 
     def call(self, package: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         run, call = self._run, Call(function, args, kwargs)
@@ -59,44 +59,44 @@ class Libraries:
         run.ledger.discount(run.ledger.call_seconds)
         try:
             call = run.tensors.for_numpy(call, package) if run.tensors else call
-            is_followed = self._must_follow(call)
+            is_simulated = self._must_simulate(call)
         finally:
             run.ledger.resume()
-        if not is_followed:
-            return self._really(call, package, may_run_long=package in _DRAWING)
+        if not is_simulated:
+            return self._run_really(call, package, may_run_long=package in _DRAWING)
         if package == "h5py":
             return hdf5.written(run, call)
         if package in _DRAWING:
             return self._drawn(call)
         try:
-            return self._following.apply(call)
-        except NoStandInsError as error:
-            if self._has_absent(call):
+            return self._simulator.apply(call)
+        except SamplingError as error:
+            if self._has_fakes(call):
                 run.stop(str(error))
-        return self._really(call, package, may_run_long=True)
+        return self._run_really(call, package, may_run_long=True)
 
-    def _has_absent(self, call: Call) -> bool:
-        twins, twin_of = self._run.twins, self._following.twin_of
+    def _has_fakes(self, call: Call) -> bool:
+        shadows, shadow_of = self._run.shadows, self._simulator.shadow_of
         for value in (getattr(call.function, "__self__", call.function), *call.leaves()):
-            if type(value) in ABSENT or (twins and twin_of(value) is not value):
+            if type(value) in FAKE_TYPES or (shadows and shadow_of(value) is not value):
                 return True
-            if type(value) in (list, tuple) and holds_absent(value):
+            if type(value) in (list, tuple) and holds_fakes(value):
                 return True
         return False
 
-    def _must_follow(self, call: Call) -> bool:
+    def _must_simulate(self, call: Call) -> bool:
         run = self._run
-        if self._has_absent(call):
+        if self._has_fakes(call):
             return True
         if paths := [
             x for x in (*call.args, *call.kwargs.values()) if isinstance(x, str | os.PathLike)
         ]:
             if call.function in READERS:
-                with run.own_work():
-                    return self._following.outcomes.files.outcome(call) is not None
-            stood_in = self._following.outcomes.files.stood_in
+                with run.bookkeeping():
+                    return self._simulator.outcomes.files.outcome(call) is not None
+            partly_written = self._simulator.outcomes.files.partly_written
             is_reading = any(x in call.name.lower() for x in ("read", "load"))
-            if is_reading and stood_in and stood_in & {*map(os.path.abspath, paths)}:
+            if is_reading and partly_written and partly_written & {*map(os.path.abspath, paths)}:
                 run.stop(
                     "it reads back a file that it wrote, which the dry run did not write in full"
                 )
@@ -107,10 +107,14 @@ class Libraries:
         lightest = self._too_large.get((run.ledger.current, call.name)) if self._too_large else None
         return lightest is not None and _weight(call) >= lightest
 
-    def _really(self, call: Call, package: str, *, may_run_long: bool) -> Any:
+    def _run_really(self, call: Call, package: str, *, may_run_long: bool) -> Any:
         run, ledger, allocations = self._run, self._run.ledger, self._run.allocations
         ledger.pause()
-        outer_limit, was_plain, statement = allocations.largest, run.hooks.is_plain, ledger.current
+        outer_limit, ran_original, statement = (
+            allocations.largest,
+            run.hooks.runs_original,
+            ledger.current,
+        )
         self._running.append(
             running := _Running(run, call, len(self._loops), may_run_long=may_run_long)
         )
@@ -131,18 +135,18 @@ class Libraries:
             ledger.seconds[statement] -= allocations.blocks * allocations.seconds_for_a_block
             self._running.pop()
             allocations.limit(outer_limit)
-            run.hooks.is_plain = was_plain
+            run.hooks.runs_original = ran_original
             ledger.resume()
-        with run.own_work():
+        with run.bookkeeping():
             ledger.add(-ledger.added_since(running.totals))
             self._too_large[statement, call.name] = _weight(call)
         try:
-            return self._following.apply(call)
-        except NoStandInsError as error:
+            return self._simulator.apply(call)
+        except SamplingError as error:
             if run.bytes_to_spare() < 0 or not self._is_slow(running):
                 run.stop(str(error))
         del self._too_large[statement, call.name]
-        return self._really(call, package, may_run_long=True)
+        return self._run_really(call, package, may_run_long=True)
 
     def _with_files_redirected(self, call: Call) -> Any:
         """Runs the call, and retries a failed one with paths into the overlay. A library written in
@@ -161,16 +165,16 @@ class Libraries:
     def _drawn(self, call: Call) -> Any:
         """Runs a plotting call on small arrays, and only once, because each call adds to the
         figure."""
-        run, following = self._run, self._following
-        with run.own_work(), run.unhooked():
+        run, simulator = self._run, self._simulator
+        with run.bookkeeping(), run.unhooked():
             run.ledger.irregular_steps += 1
-            absent = call.mapped(following.twin_of)
-            if any(type(x) is FakeArray and x.nbytes > run.largest_real for x in absent.leaves()):
+            fakes = call.mapped(simulator.shadow_of)
+            if any(type(x) is FakeArray and x.nbytes > run.largest_real for x in fakes.leaves()):
                 run.assume(
                     "drawn",
                     "plotting a large array takes no more time or memory than plotting a small one",
                 )
-            small = following.outcomes.sampler.small(frozen(absent))
+            small = simulator.outcomes.sampler.small(frozen(fakes))
         return small.run()
 
     def _is_slow(self, running: _Running) -> bool:
@@ -183,9 +187,9 @@ class Libraries:
             return
         run, outermost, innermost = self._run, self._running[0], self._running[-1]
         is_regular = run.ledger.irregular_steps == innermost.irregular_steps
-        calls_back_often = run.ledger.hooks_run - innermost.hooks > _HOOKS_BEFORE_PLAIN
+        calls_back_often = run.ledger.hooks_run - innermost.hooks > _HOOKS_BEFORE_ORIGINAL
         if is_regular and calls_back_often and len(self._loops) == innermost.loops:
-            run.hooks.is_plain = True
+            run.hooks.runs_original = True
         most = max(_LEAST_SECONDS, run.seconds_to_spare() * _SHARE_OF_THE_SPARE_TIME)
         is_over = perf_counter() - outermost.start > most or run.bytes_to_spare() < 0
         if is_over and not outermost.may_run_long:

@@ -30,14 +30,14 @@ class Pool:
 
     def _task(self, width: int, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         run, ledger, memory = self._run, self._run.ledger, self._run.memory
-        with run.own_work():
-            totals, outer = ledger.totals(), memory.side_by_side
-            memory.side_by_side = width, memory.held()
+        with run.bookkeeping():
+            totals, outer = ledger.totals(), memory.parallel_tasks
+            memory.parallel_tasks = width, memory.held()
         try:
             return run.hooks.callee(function)(*args, **kwargs)
         finally:
-            with run.own_work():
-                memory.side_by_side, spared = outer, ledger.added_since(totals)
+            with run.bookkeeping():
+                memory.parallel_tasks, spared = outer, ledger.added_since(totals)
                 spared[0] *= [not (self._has_threads and x.name == PYTHON) for x in ledger.entries]
                 ledger.add(spared * [[1 / min(width, run.machine.threads) - 1], [0]])
 

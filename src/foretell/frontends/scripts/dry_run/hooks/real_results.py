@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from foretell.forecast.external import Result
-from foretell.frontends.scripts.dry_run.operations.following import Following
+from foretell.frontends.scripts.dry_run.operations.simulator import Simulator
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values.calls import mapped
 from foretell.frontends.scripts.dry_run.values.objects import is_table
@@ -17,8 +17,8 @@ _RUNS_NOTED = 2
 
 
 class RealResults:
-    def __init__(self, run: Run, following: Following) -> None:
-        self._run, self._following = run, following
+    def __init__(self, run: Run, simulator: Simulator) -> None:
+        self._run, self._simulator = run, simulator
 
     def noted(self, result: Any) -> Any:
         """Records a result's arrays at the current line, and replaces the large ones by fake
@@ -35,14 +35,14 @@ class RealResults:
             entry.result_bytes, run.largest_real
         ):
             return result
-        with run.own_work():
+        with run.bookkeeping():
             if size >= entry.result_bytes:
                 entry.results = tuple(Result(x.shape, x.dtype.name, x.nbytes) for x in arrays)
             run.memory.observe()
             if not any(map(self._is_large, arrays)):
                 return result
             ledger.irregular_steps += 1
-            return mapped(lambda x: self._following.faked(x) if self._is_large(x) else x, result)
+            return mapped(lambda x: self._simulator.faked(x) if self._is_large(x) else x, result)
 
     def _is_large(self, value: Any) -> bool:
         is_owner = type(value) is np.ndarray and value.base is None

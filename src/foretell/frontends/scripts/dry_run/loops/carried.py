@@ -15,8 +15,8 @@ import numpy as np
 from foretell.forecast.external import Result
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values import elements
-from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT, FakeArray
-from foretell.frontends.scripts.dry_run.values.outlines import Outline
+from foretell.frontends.scripts.dry_run.values.fake_arrays import FAKE_TYPES, FakeArray
+from foretell.frontends.scripts.dry_run.values.specs import ArraySpec
 from foretell.frontends.scripts.dry_run.values.variables import Variable, variables
 
 Amounts = dict[tuple[Any, ...], float]
@@ -52,7 +52,7 @@ def _measures(run: Run, variable: Variable, reset: Container[str]) -> Iterator[t
 
 
 def _is_whole_fake(value: Any) -> bool:
-    return type(value) is FakeArray and value.turn is None
+    return type(value) is FakeArray and value.view_seed is None
 
 
 def growth(before: Amounts, after: Amounts) -> Amounts:
@@ -97,7 +97,7 @@ def _fill(run: Run, variable: Variable, count: int) -> None:
     last = [*islice(items if isinstance(items, set) else reversed(items), _ITEMS_SIZED)][::-1]
     seen: set[int] = set()
     sizes = [_bytes_of(x, seen) for x in last]
-    held = run.memory.padded.get(id(container))
+    held = run.memory.padded_containers.get(id(container))
     if held and held[1].touched > _BYTES_FOR_A_KEY * len(container) / 10:
         sizes = [0.0, *filter(None, sizes)]  # its repeated items stand for new ones
     each = sum(sizes[1:]) / len(sizes[1:]) if len(sizes) > 1 else sizes[0]
@@ -115,7 +115,7 @@ def _fill(run: Run, variable: Variable, count: int) -> None:
         container.extend(islice(cycle(alike), count))
     size = each * count + (held[1].touched if held else 0.0)
     buffer = run.memory.new_buffer(Result(None, type(container).__name__, size))
-    run.memory.padded[id(container)] = container, buffer
+    run.memory.padded_containers[id(container)] = container, buffer
     if type(item := last[-1]) is FakeArray and item.nbytes <= 2 * each < 4 * item.nbytes:
         buffer.result, buffer.place = item.buffer.result._replace(bytes=size), item.buffer.place
         buffer.copies = count + (held[1].copies if held else 0)
@@ -125,12 +125,12 @@ def _fill(run: Run, variable: Variable, count: int) -> None:
 
 def _bytes_of(item: Any, seen: set[int], depth: int = 2) -> float:
     """Returns an item's bytes, without the objects that were seen in earlier items."""
-    owner: Any = item.buffer if type(item) in ABSENT else item
+    owner: Any = item.buffer if type(item) in FAKE_TYPES else item
     owner = item.base if type(item) is np.ndarray and item.base is not None else owner
     if id(owner) in seen or (type(item) is int and -5 <= item <= 256):
         return 0.0
     seen.add(id(owner))
-    if type(item) in ABSENT:
+    if type(item) in FAKE_TYPES:
         return float(max(owner.touched, 32))
     inner = item.values() if isinstance(item, dict) else item
     inner = (
@@ -144,12 +144,12 @@ def _bytes_of(item: Any, seen: set[int], depth: int = 2) -> float:
 def _grown(run: Run, array: Any, more: Sequence[int]) -> Any:
     shape = tuple(x + y for x, y in zip(array.shape, more, strict=True))
     is_fake = type(array) is FakeArray
-    outline = Outline(
+    spec = ArraySpec(
         shape, array.dtype, elements=array.elements if is_fake else elements.sample_of(array)
     )
-    if not is_fake and outline.bytes <= run.largest_real:
-        run.memory.count_as_the_scripts(outline.bytes - array.nbytes)
+    if not is_fake and spec.bytes <= run.largest_real:
+        run.memory.count_as_the_scripts(spec.bytes - array.nbytes)
         return np.resize(array, shape).copy()
-    buffer = run.memory.new_buffer(Result(shape, array.dtype.name, outline.bytes))
-    buffer.elements = outline.elements
-    return FakeArray(outline, buffer)
+    buffer = run.memory.new_buffer(Result(shape, array.dtype.name, spec.bytes))
+    buffer.elements = spec.elements
+    return FakeArray(spec, buffer)

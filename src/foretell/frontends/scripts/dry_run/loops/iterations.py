@@ -12,8 +12,12 @@ import numpy as np
 from foretell.frontends.scripts.dry_run.accounts.ledger import Totals, widened
 from foretell.frontends.scripts.dry_run.loops import carried
 from foretell.frontends.scripts.dry_run.loops.costs import IterationCosts
-from foretell.frontends.scripts.dry_run.loops.iterators import items_left, passed_over
-from foretell.frontends.scripts.dry_run.loops.lending import Loans, lend, take_back
+from foretell.frontends.scripts.dry_run.loops.iterators import items_left, skip_items
+from foretell.frontends.scripts.dry_run.loops.substitutes import (
+    Substitutes,
+    restore_fake_arrays,
+    substitute_real_arrays,
+)
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values.variables import Variable
 
@@ -21,9 +25,9 @@ _Result = TypeVar("_Result")
 Batches = Generator[Iterator[Any], None, _Result]
 """A generator that runs with the ledger paused, and yields batches for the script to run."""
 
-_SECONDS_BEFORE_PLAIN = 1e-3
+_SECONDS_BEFORE_ORIGINAL = 1e-3
 _LEAST_SHARE_OF_HOOKS = 0.04
-_FEWEST_PLAIN_ITERATIONS = 12
+_FEWEST_ORIGINAL_ITERATIONS = 12
 """In a shorter loop, each iteration may have a very different size."""
 
 
@@ -46,7 +50,7 @@ class Iterations:
         self.started = self.followed = 0
         self._behind = 0
         """The number of skipped iterations whose items are still in the source."""
-        self._plain: tuple[Totals, Any, Loans] | None = None
+        self._original: tuple[Totals, Any, Substitutes] | None = None
         """While the original code runs: the earlier totals, the costs of one iteration with hooks,
         and the substituted arrays."""
 
@@ -68,23 +72,23 @@ class Iterations:
         ledger.pause()
 
     def measured(
-        self, seconds: float, most: float, *, may_be_plain: bool
+        self, seconds: float, most: float, *, may_run_original: bool
     ) -> Batches[IterationCosts]:
         """Runs at least one and at most `most` iterations, for about `seconds`, and returns their
         costs."""
         ledger = self._run.ledger
         mark, hooks, irregular = self._mark(), ledger.hooks_run, ledger.irregular_steps
-        may_be_plain &= most >= _FEWEST_PLAIN_ITERATIONS
+        may_run_original &= most >= _FEWEST_ORIGINAL_ITERATIONS
         yield from self.batch()
         while (done := self.started - mark.iterations) < most:
             if (spent := perf_counter() - mark.time) >= seconds:
                 break
-            if may_be_plain and spent > _SECONDS_BEFORE_PLAIN:
-                may_be_plain, hooked = False, self._since(mark)
+            if may_run_original and spent > _SECONDS_BEFORE_ORIGINAL:
+                may_run_original, hooked = False, self._since(mark)
                 in_hooks = (ledger.hooks_run - hooks) * ledger.hook_seconds
                 is_slowed = in_hooks > _LEAST_SHARE_OF_HOOKS * hooked.amounts[0].sum()
                 if is_slowed and ledger.irregular_steps == irregular:
-                    plain = yield from self._plainly(seconds, most - done, hooked)
+                    plain = yield from self._run_original(seconds, most - done, hooked)
                     ledger.add(
                         plain.for_iterations(done).plus(hooked.for_iterations(-done)).amounts
                     )
@@ -104,37 +108,37 @@ class Iterations:
             self.started - mark.iterations, ledger.added_since(mark.totals), grown, doubt, spent
         )
 
-    def _plainly(
+    def _run_original(
         self, seconds: float, most: float, hooked: IterationCosts
     ) -> Batches[IterationCosts]:
         """Times the original code, and splits that time among the lines as the `hooked` iterations
         did."""
         run, count = self._run, 1
-        with run.own_work():
-            loans = lend(run)
+        with run.bookkeeping():
+            substitutes = substitute_real_arrays(run)
         mark = self._mark()
-        self._plain, run.hooks.is_plain = (
-            (mark.totals, hooked.for_iterations(1).amounts, loans),
+        self._original, run.hooks.runs_original = (
+            (mark.totals, hooked.for_iterations(1).amounts, substitutes),
             True,
         )
         while count >= 1:
             yield from self.batch(count)
             done, spent = self.started - mark.iterations, perf_counter() - mark.time
             count = int(min(4 * done, most - done, (seconds - spent) * done / spent))
-        self.end_plain(done)
+        self.end_original(done)
         pages = {k: x for k, x in hooked.for_iterations(done).growth.items() if k[0] == "pages"}
         carried.touch_pages(run, pages)
         costs = self._since(mark)
         return costs._replace(real_seconds=spent)
 
-    def end_plain(self, iterations: float | None = None) -> None:
+    def end_original(self, iterations: float | None = None) -> None:
         """Switches back to the rewritten code. `iterations` is None if the loop was left
         mid-batch."""
-        if self._plain is None:
+        if self._original is None:
             return
-        (totals, hooked, loans), ledger = self._plain, self._run.ledger
-        self._plain, self._run.hooks.is_plain = None, False
-        take_back(self._run, loans)
+        (totals, hooked, substitutes), ledger = self._original, self._run.ledger
+        self._original, self._run.hooks.runs_original = None, False
+        restore_fake_arrays(self._run, substitutes)
         charged = ledger.added_since(totals)
         hooked, seconds = widened(hooked, charged.shape[1]), charged[0].sum()
         hooking = hooked[1] * ledger.hook_counts * ledger.hook_seconds
@@ -148,9 +152,9 @@ class Iterations:
         run, count = self._run, round(costs.iterations)
         self.charge(costs)
         run.ledger.irregular_steps += 1
-        run.has_false_values = True
-        with run.own_work(), run.unhooked():
-            self._source, passed = passed_over(self._source, count)
+        run.has_made_up_values = True
+        with run.bookkeeping(), run.unhooked():
+            self._source, passed = skip_items(self._source, count)
             self.started, self._behind = self.started + count, self._behind + count - passed
             carried.advance(run, costs.growth, self._collected)
             run.memory.observe()

@@ -22,8 +22,8 @@ from foretell.frontends.scripts.dry_run.text_files import line_count
 _SEQUENCES: tuple[Any, ...] = (range(1), range(2**70), [], (), "", np.empty(1))
 _BY_POSITION = {type(iter(x)) for x in _SEQUENCES}
 _CSV_READER = type(csv.reader([]))
-_SECONDS_TO_PASS_OVER = 0.1
-NEVER_PASSED_OVER: set[type] = set()
+_SECONDS_TO_SKIP = 0.1
+NEVER_SKIPPED: set[type] = set()
 """Iterator types whose items are costly and alike, as a data loader's are. Their `len` includes the
 items already taken."""
 
@@ -101,21 +101,21 @@ def _length_of(owner: Any) -> int | None:
         return None
 
 
-def passed_over(iterator: Any, count: int) -> tuple[Any, int]:
+def skip_items(iterator: Any, count: int) -> tuple[Any, int]:
     """Skips up to `count` items. Returns the advanced iterator, and the number of skipped items."""
     kind = type(iterator)
-    if kind in NEVER_PASSED_OVER:
+    if kind in NEVER_SKIPPED:
         return iterator, 0
     if kind in _BY_POSITION:
         iterator.__setstate__((iterator.__reduce__()[2] or 0) + count)
         return iterator, count
     if kind in (enumerate, zip, map):
-        parts, counts = zip(*[passed_over(x, count) for x in parts_of(iterator)], strict=True)
+        parts, counts = zip(*[skip_items(x, count) for x in parts_of(iterator)], strict=True)
         given = iterator.__reduce__()[1]
         if kind is enumerate:
             return enumerate(parts[0], given[1] + count), counts[0]
         return kind(*given[:1] * (kind is map), *parts), min(counts)
-    deadline, done, step = perf_counter() + _SECONDS_TO_PASS_OVER, 0, 1
+    deadline, done, step = perf_counter() + _SECONDS_TO_SKIP, 0, 1
     while done < count and perf_counter() < deadline:
         deque(itertools.islice(iterator, step := min(2 * step, count - done)), 0)
         done += step

@@ -39,7 +39,7 @@ class Limit:
         if self.is_estimated and self.is_clock and abs(gaps[1]) < abs(gaps[0]):
             return self._reaching_zero(
                 iterations[:2], gaps[:2]
-            )  # typical values drift as it goes on
+            )  # sample values drift as it goes on
         falling, bound = (lefts, rights) if lefts[-1] > rights[-1] else (rights, lefts)
         if bound[0] == bound[-1] and min(*falling, bound[0]) > 0 and falling[-1] < falling[0]:
             if self.is_estimated:

@@ -22,7 +22,7 @@ from foretell.frontends.scripts.dry_run.loops.iterations import (
 from foretell.frontends.scripts.dry_run.loops.limits import Limit
 from foretell.frontends.scripts.dry_run.loops.periods import Kind, Periods
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.source.syntax import Leaf
+from foretell.frontends.scripts.dry_run.source.syntax import Condition
 from foretell.frontends.scripts.dry_run.values.variables import Variable
 
 _SECONDS_UNMEASURED = 5e-4
@@ -95,25 +95,25 @@ class Loop:
     def __iter__(self) -> Iterator[Any]:
         return chain.from_iterable(self._batches())
 
-    def answer(self, test: int, leaf: Leaf, value: bool | None) -> bool:
+    def answer(self, test: int, condition: Condition, value: bool | None) -> bool:
         """Decides a condition that may end the loop. `value` is None if it depends on fake data."""
-        wanted = bool(leaf.wanted)
-        if value is not None and leaf.reads & self.guessed_names:
+        wanted = bool(condition.wanted)
+        if value is not None and condition.reads & self.guessed_names:
             # A made-up loss never improves, so early stopping would end the loop at once.
             is_time = test in self.limits and self.limits[test].is_time
             self._may_end_by_guess = is_time or not self._has_limit_besides(test)
             if not self._may_end_by_guess:
                 self.limits.pop(test, None)
                 self._exits[test], value = True, None
-                if not leaf.is_head:
+                if not condition.is_head:
                     return wanted
         self._exits[test] = value is None
         if value is not None and (self._end is None or value != wanted):
             return value
         left = self._left()
-        if left is None or left > (-1 if leaf.is_head else 0):
+        if left is None or left > (-1 if condition.is_head else 0):
             return wanted
-        is_cause = value is None or leaf.is_head or self._is_open or test == self._ending_test
+        is_cause = value is None or condition.is_head or self._is_open or test == self._ending_test
         return wanted ^ is_cause
 
     def _has_limit_besides(self, test: int) -> bool:
@@ -126,10 +126,10 @@ class Loop:
         if self._end is not None:
             return self._end - self._iterations.started
         lasts = {k: x.last_iteration() for k, x in self.limits.items()}
-        leaves = self._run.program.leaves
+        conditions = self._run.program.conditions
         counts: dict[int | None, int | None] = {None: self._iterations.left()}
         counts |= {
-            k: x - leaves[k].is_head - self.iteration for k, x in lasts.items() if x is not None
+            k: x - conditions[k].is_head - self.iteration for k, x in lasts.items() if x is not None
         }
         known = {k: x for k, x in counts.items() if x is not None}
         self._ending_test = min(known, key=known.__getitem__, default=None)
@@ -139,19 +139,19 @@ class Loop:
         self._run.ledger.pause()
         with suppress(NoMoreIterationsError):
             if self._end != 0:
-                yield from self._followed()
+                yield from self._sampled_batches()
                 if self._exits or self._iterations.left() is None:
-                    yield from self._to_its_exit()
+                    yield from self._run_exit_test()
             self._run.ledger.resume()
         self._run.ledger.return_to(self.index)
         self.is_over = True
 
-    def _to_its_exit(self) -> Batches[None]:
+    def _run_exit_test(self) -> Batches[None]:
         """Evaluates a `while` condition once more, so that the script leaves the loop normally."""
-        if any(self._run.program.leaves[x].is_head for x in self._exits):
+        if any(self._run.program.conditions[x].is_head for x in self._exits):
             yield from self._iterations.batch()
 
-    def _followed(self) -> Batches[None]:
+    def _sampled_batches(self) -> Batches[None]:
         iterations, start = self._iterations, perf_counter()
         while not iterations.started or (
             perf_counter() - start < _SECONDS_UNMEASURED and not self._end
@@ -174,20 +174,20 @@ class Loop:
             if self._is_part_of_a_network(left):
                 continue
             if left is None:
-                is_blind = (
+                depends_on_fakes = (
                     any(self._exits.values()) and iterations.started >= _ITERATIONS_TO_FIND_A_LIMIT
                 )
-                if spare < 0 or is_blind:
+                if spare < 0 or depends_on_fakes:
                     self._end, self._is_open = iterations.started + 1, True
                     yield from iterations.batch()
-            elif left > 2 and self._for(left).real_seconds > max(
+            elif left > 2 and self._costs_of_next(left).real_seconds > max(
                 spare, self._seconds_worth_running(left)
             ):
                 if spare > 0 and self._may_end_by_values():
                     continue
                 count = self._gap(left, spare, _MOST_GAPS - gaps)
                 self._end, gaps, gap = iterations.started + left, gaps + 1, (usual, count)
-                iterations.skip(self._for(count))
+                iterations.skip(self._costs_of_next(count))
 
     def _is_part_of_a_network(self, left: int | None) -> bool:
         if not self._needs_each_iteration or (left is None and any(self._exits.values())):
@@ -211,7 +211,7 @@ class Loop:
     def _may_end_by_values(self) -> bool:
         """Whether a condition on real values may end the loop, which then runs while there is
         time."""
-        return any(not blind and x != self._ending_test for x, blind in self._exits.items())
+        return any(not is_fake and x != self._ending_test for x, is_fake in self._exits.items())
 
     def _stretch(self) -> Batches[IterationCosts | None]:
         """Runs a stretch of usual iterations and returns their costs. Rare ones are measured
@@ -220,13 +220,13 @@ class Loop:
         seconds = self._budget / _STRETCHES_IN_A_BUDGET
         while costs.real_seconds < seconds * 0.8 and ((left := self._left()) is None or left > 1):
             if kind := self.periods.kind_of(iterations.started):
-                self._rare[kind] = yield from iterations.measured(0, 1, may_be_plain=False)
+                self._rare[kind] = yield from iterations.measured(0, 1, may_run_original=False)
                 continue
             most = self.periods.next_picked(iterations.started) - iterations.started
             most = min(most, max(iterations.started, 2) if left is None else left - 1)
             is_sure = not any(self._exits.values())
             more = yield from iterations.measured(
-                seconds - costs.real_seconds, most, may_be_plain=is_sure
+                seconds - costs.real_seconds, most, may_run_original=is_sure
             )
             costs = costs.plus(more)
             self.periods.shortest = seconds / 4 * more.iterations / more.real_seconds
@@ -237,7 +237,7 @@ class Loop:
         self._usual = costs
         return costs
 
-    def _for(self, count: int) -> IterationCosts:
+    def _costs_of_next(self, count: int) -> IterationCosts:
         """Estimates the costs of the next `count` iterations."""
         assert self._usual is not None
         costs, start = IterationCosts(), self._iterations.started
@@ -269,17 +269,19 @@ class Loop:
         run, iterations = self._run, self._iterations
         run.ledger.pause()
         self._running.remove(self)
-        iterations.end_plain()
+        iterations.end_original()
         has_skipped = iterations.followed < iterations.started
-        # Skipped iterations leave values false, which later iterations may stumble over.
-        is_forgiven = has_skipped and isinstance(error, ArithmeticError | LookupError | ValueError)
-        if is_forgiven and (left := self._left() or 0) > 0:
-            iterations.skip(self._for(left))
-        self.is_over |= is_forgiven
+        # Skipped iterations leave wrong values, which later iterations may stumble over.
+        is_suppressed = has_skipped and isinstance(
+            error, ArithmeticError | LookupError | ValueError
+        )
+        if is_suppressed and (left := self._left() or 0) > 0:
+            iterations.skip(self._costs_of_next(left))
+        self.is_over |= is_suppressed
         if has_skipped or self._is_open or self._may_end_by_guess or any(self._exits.values()):
             self._note(has_skipped)
         run.ledger.resume()
-        return is_forgiven
+        return is_suppressed
 
     def _note(self, has_skipped: bool) -> None:
         run, ledger, place = self._run, self._run.ledger, self._statement.place
@@ -289,12 +291,12 @@ class Loop:
         if self._is_open and self._usual is not None:
             ledger.add(-ledger.added_since(self._totals))
             self._iterations.charge(self._usual.for_iterations(1))
-            run.has_false_values = True
+            run.has_made_up_values = True
             run.unknown[place] = f"the number of iterations of this loop; {remedy}"
             for entry in inside:
                 entry.per_iteration = True
             return
-        ended_at_head = self.is_over and any(run.program.leaves[x].is_head for x in self._exits)
+        ended_at_head = self.is_over and any(run.program.conditions[x].is_head for x in self._exits)
         count = min(self._end or math.inf, self._iterations.started - ended_at_head)
         ending = self.limits.get(-1 if self._ending_test is None else self._ending_test)
         others = [x for x in self._exits if x != self._ending_test]

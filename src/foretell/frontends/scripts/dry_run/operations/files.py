@@ -16,8 +16,8 @@ from foretell.frontends.arrays import layouts
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.calls import Call, NewArray, Outcome
-from foretell.frontends.scripts.dry_run.values.fake_arrays import Absent
-from foretell.frontends.scripts.dry_run.values.outlines import Outline
+from foretell.frontends.scripts.dry_run.values.fake_arrays import Fake
+from foretell.frontends.scripts.dry_run.values.specs import ArraySpec
 from foretell.ops.work import Pace
 
 READERS = (np.load, np.fromfile, np.memmap, np.lib.format.open_memmap)
@@ -31,9 +31,9 @@ _MOST_BYTES_TO_SAVE = 2 * 2**24
 class Files:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._saved: dict[str, Outline | Mapping[str, Outline]] = {}
+        self._saved: dict[str, ArraySpec | Mapping[str, ArraySpec]] = {}
         """The specs of saved arrays, by the path that the real run would have written."""
-        self.stood_in: set[str] = set()
+        self.partly_written: set[str] = set()
         """The files that hold only a small sample of what the real run would write."""
 
     def note_saved(self, call: Call) -> None:
@@ -44,11 +44,11 @@ class Files:
         path = os.path.abspath(path)
         if call.function is np.save:
             array = call.kwargs.get("arr", arrays[0])
-            self._saved[path.removesuffix(".npy") + ".npy"] = _outline(array)
+            self._saved[path.removesuffix(".npy") + ".npy"] = _spec(array)
         elif call.function in (np.savez, np.savez_compressed):
             named = {f"arr_{at}": x for at, x in enumerate(call.args[1:])} | dict(call.kwargs)
             self._saved[path.removesuffix(".npz") + ".npz"] = {
-                k: _outline(x) for k, x in named.items()
+                k: _spec(x) for k, x in named.items()
             }
 
     def outcome(self, call: Call) -> Outcome | None:
@@ -68,7 +68,7 @@ class Files:
         if options["mode"] not in ("w+", "write"):
             return self._mapped(_of_mapped(call.function(**options | {"mode": "r"})))
         shape, dtype = np.atleast_1d(options["shape"]).tolist(), np.dtype(options["dtype"])
-        return self._mapped(Outline((*shape,), dtype, elements=np.zeros(elements.COUNT, dtype)))
+        return self._mapped(ArraySpec((*shape,), dtype, elements=np.zeros(elements.COUNT, dtype)))
 
     def _loaded(self, path: str, mmap_mode: str | None = None, **options: Any) -> Outcome | None:
         found = self._saved.get(path)
@@ -83,7 +83,7 @@ class Files:
                 found = _of_mapped(np.load(path, "r"))
             except ValueError:  # it holds Python objects, or is damaged
                 return None
-        if not isinstance(found, Outline):
+        if not isinstance(found, ArraySpec):
             return Outcome(Archive(None, found), 0.0)
         return self._mapped(found) if mmap_mode else self._read(found)
 
@@ -96,16 +96,16 @@ class Files:
         shape = length if count < 0 else min(count, length)
         return self._read(_of_mapped(np.memmap(path, dtype, "r", offset, shape)))
 
-    def _mapped(self, outline: Outline) -> Outcome:
+    def _mapped(self, spec: ArraySpec) -> Outcome:
         """Simulates a memory map, whose pages become resident as they are read."""
         self._run.assume("map", "a memory-mapped file counts as memory once it is read or written")
-        return Outcome(NewArray(outline, 0.0, is_mapped=True), 0.0)
+        return Outcome(NewArray(spec, 0.0, is_mapped=True), 0.0)
 
-    def _read(self, outline: Outline, seconds_for_a_byte: float = 0.0) -> Outcome:
-        machine, size = self._run.machine, outline.bytes
+    def _read(self, spec: ArraySpec, seconds_for_a_byte: float = 0.0) -> Outcome:
+        machine, size = self._run.machine, spec.bytes
         rate = machine.rate(Pace.READ) if size <= machine.file_cache() else machine.disk_bandwidth
         seconds = size * max(1 / rate, seconds_for_a_byte) + size / machine.fresh_page_bandwidth
-        return Outcome(NewArray(outline), seconds, traffic=size)
+        return Outcome(NewArray(spec), seconds, traffic=size)
 
 
 def with_scratch_of_saving(call: Call, outcome: Outcome) -> Outcome:
@@ -117,25 +117,25 @@ def with_scratch_of_saving(call: Call, outcome: Outcome) -> Outcome:
     return outcome._replace(scratch=min(outcome.scratch, _MOST_BYTES_TO_SAVE))
 
 
-def _outline(value: Any) -> Outline:
-    return value if type(value) is Outline else Outline.of(np.asarray(value))
+def _spec(value: Any) -> ArraySpec:
+    return value if type(value) is ArraySpec else ArraySpec.of(np.asarray(value))
 
 
-def _of_mapped(array: Any) -> Outline:
+def _of_mapped(array: Any) -> ArraySpec:
     """Returns the spec of a mapped array, and reads only a few pages for its sample values."""
     flat, each = array.reshape(-1, order="A"), elements.COUNT // _PIECES
     starts = [at * max(len(flat) - each, 0) // (_PIECES - 1) for at in range(_PIECES)]
     sample = elements.sample_of(np.concatenate([np.asarray(flat[x : x + each]) for x in starts]))
     order = "C" if array.flags.c_contiguous else "F"
-    return Outline(array.shape, array.dtype, layouts.packed(array.shape, order), sample)
+    return ArraySpec(array.shape, array.dtype, layouts.packed(array.shape, order), sample)
 
 
-def read_member(outline: Outline, seconds_for_a_byte: float) -> None:
+def read_member(spec: ArraySpec, seconds_for_a_byte: float) -> None:
     """A marker for reading one array from an archive or an HDF5 file. It is simulated, never
     called."""
 
 
-def _of_member(file: Any) -> tuple[Outline, float]:
+def _of_member(file: Any) -> tuple[ArraySpec, float]:
     """Returns the spec of an archive's member, and the seconds that one byte takes to unpack."""
     npy = np.lib.format
     is_old = npy.read_magic(file) == (1, 0)
@@ -145,23 +145,23 @@ def _of_member(file: Any) -> tuple[Outline, float]:
     head = np.frombuffer(file.read(count * dtype.itemsize), dtype)
     pace = (perf_counter() - start) / head.nbytes
     strides = layouts.packed(shape, "F" if is_by_column else "C")
-    return Outline(shape, dtype, strides, elements.sample_of(head)), pace
+    return ArraySpec(shape, dtype, strides, elements.sample_of(head)), pace
 
 
 class Archive(Mapping[str, Any]):
     """Replaces the object that `np.load` returns for a `.npz` file."""
 
-    def __init__(self, real: Any, saved: Mapping[str, Outline]) -> None:
+    def __init__(self, real: Any, saved: Mapping[str, ArraySpec]) -> None:
         self._real, self._saved = real, saved
         self.files = [*saved] if real is None else real.files
 
     def __getitem__(self, name: str) -> Any:
         if self._real is None:
-            return Absent.follower.follow(read_member, self._saved[name], 0.0)
+            return Fake.simulator.simulate(read_member, self._saved[name], 0.0)
         if name not in self.files or self._real.zip.getinfo(f"{name}.npy").file_size < _BYTES_TIMED:
             return self._real[name]
         with self._real.zip.open(f"{name}.npy") as file:
-            return Absent.follower.follow(read_member, *_of_member(file))
+            return Fake.simulator.simulate(read_member, *_of_member(file))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.files)

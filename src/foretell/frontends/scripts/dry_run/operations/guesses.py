@@ -27,7 +27,7 @@ class Guesses:
         one."""
         run, ledger = self._run, self._run.ledger
         ledger.pause()
-        run.has_false_values = True
+        run.has_made_up_values = True
         share = run.given("taken", ledger.statement) if run.job.assumptions else None
         if share is not None:
             self._owed[ledger.current] += share
@@ -37,7 +37,7 @@ class Guesses:
         elif wanted is not None:
             answer = wanted
         else:
-            answer = bool(value.typical_value)
+            answer = bool(value.sample_value)
             remedy = f"--assume {run.as_typed(run.place)}:taken=SHARE"
             self._answers[run.place].add(answer)
             how = " or ".join(
@@ -50,7 +50,7 @@ class Guesses:
         return answer
 
     def count(self, value: FakeArray) -> int:
-        guess = int(value.typical_value)
+        guess = int(value.sample_value)
         return self._length(guess, "a count or an index that depends on the data is {:,}")
 
     def rows(self, estimate: int) -> int:
@@ -65,7 +65,7 @@ class Guesses:
 
     def _length(self, guess: int, text: str) -> int:
         run = self._run
-        run.has_false_values = True
+        run.has_made_up_values = True
         given = run.given("rows", run.ledger.statement) if run.job.assumptions else None
         if given is not None:
             run.assume("rows", f"{text.format(int(given))}, as given")

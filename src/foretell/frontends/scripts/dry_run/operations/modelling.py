@@ -21,7 +21,7 @@ from foretell.frontends.arrays.implementations import implementation_of
 from foretell.frontends.arrays.terms import PACKED
 from foretell.frontends.scripts.dry_run.operations.operators import (
     lazy_array,
-    outline_of,
+    spec_of,
     steps_for,
 )
 from foretell.frontends.scripts.dry_run.values.calls import (
@@ -34,7 +34,7 @@ from foretell.frontends.scripts.dry_run.values.calls import (
     leaves,
     mapped,
 )
-from foretell.frontends.scripts.dry_run.values.outlines import Outline
+from foretell.frontends.scripts.dry_run.values.specs import ArraySpec
 from foretell.ops.roles import Role
 
 FILLS: dict[Any, int | None] = {
@@ -81,14 +81,14 @@ class Modeller:
         except (ShapeError, IndexingError) as error:
             kind = IndexError if isinstance(error, IndexError) else ValueError
             raise CallError(kind(error.message)) from None
-        except Exception:  # whatever they lack, stand-ins will show
+        except Exception:  # whatever they lack, sample inputs will show
             model = None
         return self._known.setdefault(key, model)
 
     def _traced(self, call: Call, open_length: int | None) -> Model | None:
         made: dict[int, Array] = {}
         lazy = call.mapped(
-            lambda x: made.setdefault(id(x), lazy_array(x)) if type(x) is Outline else x
+            lambda x: made.setdefault(id(x), lazy_array(x)) if type(x) is ArraySpec else x
         )
         operands = [*lazy.leaves()]
         positions = {id(x): at for at, x in enumerate(operands) if type(x) is Array}
@@ -102,14 +102,14 @@ class Modeller:
         changed = [
             operands[at] for k, at in positions.items() if operands[at]._term is not before[k]
         ]
-        if any(outline_of(x, open_length) is None for x in arrays):
+        if any(spec_of(x, open_length) is None for x in arrays):
             return None
 
         def leaf(value: Any) -> Any:
             if type(value) is not Array:
                 return value
-            outline = outline_of(value, open_length)
-            assert outline is not None
+            spec = spec_of(value, open_length)
+            assert spec is not None
             if id(value) in positions:
                 return Same(positions[id(value)])
             sharing = [
@@ -117,18 +117,18 @@ class Modeller:
                 *(value._possible_aliases.values() if value._possible_aliases else ()),
             ]
             if owner := next((x for x in map(id, sharing) if x in positions), None):
-                return View(outline, positions[owner])
-            new = outline._replace(strides=outline.strides or PACKED)
+                return View(spec, positions[owner])
+            new = spec._replace(strides=spec.strides or PACKED)
             return NewArray(new, 0.0 if function in _UNTOUCHED else None)
 
         tree = mapped(leaf, result)
         steps = steps_for([x._foretell_term for x in (*arrays, *changed)], open_length)
-        given = [x for x in call.leaves() if type(x) is Outline]
+        given = [x for x in call.leaves() if type(x) is ArraySpec]
         written = None
         if changed:
             is_item = function is operator.setitem
             part = lazy_array(call.args[0])[lazy.args[1]] if is_item else changed[0]
-            region = outline_of(part, open_length)
+            region = spec_of(part, open_length)
             if region is None:
                 return None
             written = positions[id(changed[0])], region
@@ -136,11 +136,9 @@ class Modeller:
         return self._priced(call, Outcome(tree, 0.0, written=written), steps, given)
 
     def _priced(
-        self, call: Call, outcome: Outcome, steps: list[NumpyStep], given: Sequence[Outline]
+        self, call: Call, outcome: Outcome, steps: list[NumpyStep], given: Sequence[ArraySpec]
     ) -> Model:
-        new = [
-            x.outline for x in leaves(outcome.result) if type(x) is NewArray and x.touched is None
-        ]
+        new = [x.spec for x in leaves(outcome.result) if type(x) is NewArray and x.touched is None]
         if not steps and new and new[0].shape:
             steps = [copying(x.shape, x.dtype.name, reads=call.function not in FILLS) for x in new]
         largest = max((x.elements for x in steps), default=0)
@@ -178,7 +176,7 @@ class Modeller:
 def _key(value: Any) -> Any:
     """Returns a cache key, which is equal for operands that give the same model."""
     kind = type(value)
-    if kind is Outline:
+    if kind is ArraySpec:
         return value[:3]
     if kind in (tuple, list):
         return kind, *map(_key, value)

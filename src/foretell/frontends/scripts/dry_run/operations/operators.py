@@ -13,7 +13,7 @@ from foretell.frontends.arrays.conversion import require_numeric
 from foretell.frontends.arrays.graph import Graph
 from foretell.frontends.arrays.nodes import NUMBER, PARAMETER, Node, Parameter
 from foretell.frontends.arrays.terms import PACKED, Term
-from foretell.frontends.scripts.dry_run.values.outlines import Outline
+from foretell.frontends.scripts.dry_run.values.specs import ArraySpec
 from foretell.ir.hops import LITERAL
 from foretell.ir.info import Info, array_info, constant
 from foretell.ops.roles import VIEWING, Role
@@ -22,21 +22,21 @@ from foretell.ops.values import describe
 _FREE = (*VIEWING, Role.SAME, Role.CONVERSION)
 
 
-def lazy_array(outline: Outline) -> Array:
-    dtype = require_numeric(outline.dtype)
-    info = array_info(outline.shape, dtype.name, packed=outline.strides == PACKED)
+def lazy_array(spec: ArraySpec) -> Array:
+    dtype = require_numeric(spec.dtype)
+    info = array_info(spec.shape, dtype.name, packed=spec.strides == PACKED)
     node = Node(PARAMETER, (), Parameter(None, info))
-    node.typed = len(outline.shape), dtype
-    return Array(Term(node, outline.shape, dtype, strides=outline.strides))
+    node.typed = len(spec.shape), dtype
+    return Array(Term(node, spec.shape, dtype, strides=spec.strides))
 
 
-def outline_of(array: Array, open_length: int | None) -> Outline | None:
+def spec_of(array: Array, open_length: int | None) -> ArraySpec | None:
     """Returns a lazy array's spec. `open_length` replaces a length that depends on the data."""
     term = array._foretell_term
     if None in term.shape and (open_length is None or term.shape.count(None) > 1):
         return None
     shape = tuple(open_length or 0 if x is None else x for x in term.shape)
-    return Outline(shape, np.dtype(term.dtype), term.strides)
+    return ArraySpec(shape, np.dtype(term.dtype), term.strides)
 
 
 def steps_for(terms: Sequence[Term], open_length: int | None) -> list[NumpyStep]:

@@ -20,13 +20,13 @@ from foretell.frontends.scripts.dry_run.operations.files import (
 )
 from foretell.frontends.scripts.dry_run.operations.guesses import Guesses
 from foretell.frontends.scripts.dry_run.operations.modelling import FILLS, Model, Modeller
-from foretell.frontends.scripts.dry_run.operations.typical import elements_made
+from foretell.frontends.scripts.dry_run.operations.result_values import elements_made
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.sampling.callbacks import with_their_variables
 from foretell.frontends.scripts.dry_run.sampling.grids import with_explicit_lengths
+from foretell.frontends.scripts.dry_run.sampling.sample_inputs import table_for
 from foretell.frontends.scripts.dry_run.sampling.sampler import Sampler
-from foretell.frontends.scripts.dry_run.sampling.size_sweep import NoStandInsError
-from foretell.frontends.scripts.dry_run.sampling.stand_ins import table_for
+from foretell.frontends.scripts.dry_run.sampling.size_sweep import SamplingError
 from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.calls import (
     Call,
@@ -37,10 +37,10 @@ from foretell.frontends.scripts.dry_run.values.calls import (
     leaves,
     mapped,
 )
-from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT, FakeArray, FakeObject
-from foretell.frontends.scripts.dry_run.values.outlines import Access, Outline
+from foretell.frontends.scripts.dry_run.values.fake_arrays import FAKE_TYPES, FakeArray, FakeObject
+from foretell.frontends.scripts.dry_run.values.specs import Access, ArraySpec
 
-_FEWEST_OUTLINED_ELEMENTS = 65
+_FEWEST_ELEMENTS_OF_A_SPEC = 65
 """A smaller real array may hold lengths or axes, so its values are passed to the lazy arrays."""
 _NUMBERS = (bool, int, float, complex, np.number, np.bool_)
 _INDEXING = (operator.getitem, operator.setitem)
@@ -86,23 +86,23 @@ class Outcomes:
             least = call.kwargs.get("minlength", 0), *call.args[2:]
             rows = max(int(labels.elements.max()) + 1, *least)
         elif sampled.has_estimated_rows:
-            rows = self.guesses.rows(result.outline.shape[0])
+            rows = self.guesses.rows(result.spec.shape[0])
         else:
             return sampled
-        outline = result.outline._replace(shape=(rows, *result.outline.shape[1:]), strides=())
-        return sampled._replace(result=NewArray(outline))
+        spec = result.spec._replace(shape=(rows, *result.spec.shape[1:]), strides=())
+        return sampled._replace(result=NewArray(spec))
 
     def _on_scalars(self, call: Call) -> Outcome:
         try:
-            result = call.mapped(lambda x: x.typical_value if type(x) is FakeArray else x).run()
+            result = call.mapped(lambda x: x.sample_value if type(x) is FakeArray else x).run()
         except (ArithmeticError, ValueError):
             result = 1.0
 
         def leaf(value: Any) -> Any:
             if not isinstance(value, _NUMBERS) or (array := np.asarray(value)).dtype.kind == "O":
                 return value
-            outline = Outline((), array.dtype, elements=np.full(elements.COUNT, array))
-            return NewArray(outline._replace(is_weak=not isinstance(value, np.generic)))
+            spec = ArraySpec((), array.dtype, elements=np.full(elements.COUNT, array))
+            return NewArray(spec._replace(is_weak=not isinstance(value, np.generic)))
 
         return Outcome(mapped(leaf, result), scalar_seconds(self._run.machine))
 
@@ -115,40 +115,40 @@ class Outcomes:
         return call if _is_arithmetic(call.function) else call.mapped(self._counted)
 
     def _counted(self, value: Any) -> Any:
-        return self.guesses.count(value) if _is_absent_integer(value) else value
+        return self.guesses.count(value) if _is_fake_integer(value) else value
 
     def _in_key(self, part: Any) -> Any:
         if type(part) is slice:
             return mapped(self._counted, part)
-        return 0 if _is_absent_integer(part) else part  # any position gives the same shape
+        return 0 if _is_fake_integer(part) else part  # any position gives the same shape
 
     def _model(self, call: Call) -> Model | None:
         operands = [*call.leaves()]
         if not (_reaches_lazy_arrays(call.function) and all(map(_is_plain_operand, operands))):
             return None
-        outlines: dict[int, Any] = {}
+        specs: dict[int, Any] = {}
         first = operands[0] if operands else None
-        outlined = call.mapped(lambda x: outlines.setdefault(id(x), _outlined(x, x is first)))
-        if call.function not in FILLS and not any(type(x) is Outline for x in outlines.values()):
+        with_specs = call.mapped(lambda x: specs.setdefault(id(x), _as_spec(x, x is first)))
+        if call.function not in FILLS and not any(type(x) is ArraySpec for x in specs.values()):
             return None
-        model = self._modeller.model(outlined, self._open_length(call))
+        model = self._modeller.model(with_specs, self._open_length(call))
         if model is None or not model.is_priced:
             return model
-        return model._replace(outcome=self._with_elements(model, outlined))
+        return model._replace(outcome=self._with_elements(model, with_specs))
 
     def _with_elements(self, model: Model, call: Call) -> Outcome:
         def leaf(value: Any) -> Any:
             if type(value) is not NewArray:
                 return value
-            values = elements_made(call, model.role, value.outline)
-            if not value.outline.shape and call.function is operator.getitem:
+            values = elements_made(call, model.role, value.spec)
+            if not value.spec.shape and call.function is operator.getitem:
                 self._draws += 1
                 (array, key), is_vector = call.args, len(call.args[0].shape) == 1
                 place = key / array.shape[0] % 1 if is_vector and type(key) is int else None
                 values = np.full(
                     elements.COUNT, elements.element(values, place, self._draws), values.dtype
                 )
-            return value._replace(outline=value.outline._replace(elements=values))
+            return value._replace(spec=value.spec._replace(elements=values))
 
         outcome = model.outcome._replace(result=mapped(leaf, model.outcome.result))
         if outcome.written is None:
@@ -177,16 +177,16 @@ class Outcomes:
     def _sampled(self, call: Call) -> Outcome:
         run = self._run
         call = frozen(with_their_variables(with_explicit_lengths(call), run.is_own))
-        run.has_false_values = True
+        run.has_made_up_values = True
         written = {*run.writes.paths}
         try:
             outcome = self.sampler.outcome(call)
-        except NoStandInsError as failure:
+        except SamplingError as failure:
             error = failure.args[0]
-            raise NoStandInsError(
+            raise SamplingError(
                 f"{call.name} fails on smaller operands ({type(error).__name__}: {error})"
             ) from None
-        self.files.stood_in |= {os.path.abspath(x) for x in {*run.writes.paths} - written}
+        self.files.partly_written |= {os.path.abspath(x) for x in {*run.writes.paths} - written}
         self.files.note_saved(call)
         return with_scratch_of_saving(call, outcome)
 
@@ -199,18 +199,18 @@ def frozen(call: Call) -> Call:
 def _frozen(call: Call, known: dict[int, Any], value: Any) -> Any:
     if id(value) in known:
         return known[id(value)]
-    if type(value) in ABSENT:
-        made = value.outline if type(value) is FakeArray else value.factory
-    elif type(value) in (list, tuple) and holds_absent(value):
+    if type(value) in FAKE_TYPES:
+        made = value.spec if type(value) is FakeArray else value.factory
+    elif type(value) in (list, tuple) and holds_fakes(value):
         made = [mapped(partial(_frozen, call, known), x) for x in value]
     else:
         made = table_for(call, value) or value
     return known.setdefault(id(value), made)
 
 
-def holds_absent(items: Any) -> bool:
+def holds_fakes(items: Any) -> bool:
     """Whether a list holds fake values, judging by the items at its ends."""
-    return any(type(x) in ABSENT for x in leaves([*items[:2], *items[-2:]]))
+    return any(type(x) in FAKE_TYPES for x in leaves([*items[:2], *items[-2:]]))
 
 
 def _row_mask(call: Call) -> Any:
@@ -222,7 +222,7 @@ def _row_mask(call: Call) -> Any:
     return key if type(key) is FakeArray and key.ndim == 1 and key.dtype == bool else None
 
 
-def _is_absent_integer(value: Any) -> bool:
+def _is_fake_integer(value: Any) -> bool:
     return type(value) is FakeArray and not value.shape and value.dtype.kind in "iu"
 
 
@@ -245,13 +245,13 @@ def _is_plain_operand(value: Any) -> bool:
     )
 
 
-def _outlined(value: Any, is_first: bool) -> Any:
+def _as_spec(value: Any, is_first: bool) -> Any:
     if type(value) is FakeArray:
-        return value.outline if value.shape else value.typical_value
+        return value.spec if value.shape else value.sample_value
     is_large = type(value) is np.ndarray and (
-        value.size >= _FEWEST_OUTLINED_ELEMENTS or (is_first and value.ndim)
+        value.size >= _FEWEST_ELEMENTS_OF_A_SPEC or (is_first and value.ndim)
     )
-    return Outline.of(value) if is_large else value
+    return ArraySpec.of(value) if is_large else value
 
 
 def _joined(modelled: Outcome, sampled: Outcome) -> Outcome:
@@ -264,11 +264,9 @@ def _joined(modelled: Outcome, sampled: Outcome) -> Outcome:
     def leaf(value: Any) -> Any:
         known = exact.pop(0)
         if type(value) in (NewArray, View) and type(known) in (NewArray, View):
-            is_alike = len(known.outline.shape) == len(value.outline.shape)
-            if is_alike and known.outline.shape != value.outline.shape:
-                return value._replace(
-                    outline=value.outline._replace(shape=known.outline.shape, strides=())
-                )
+            is_alike = len(known.spec.shape) == len(value.spec.shape)
+            if is_alike and known.spec.shape != value.spec.shape:
+                return value._replace(spec=value.spec._replace(shape=known.spec.shape, strides=()))
         return value
 
     return sampled._replace(result=mapped(leaf, sampled.result))

@@ -11,7 +11,7 @@ import numpy as np
 
 from foretell.frontends.scripts.dry_run.source.code_swapping import names_in
 from foretell.frontends.scripts.dry_run.values.calls import Call
-from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT
+from foretell.frontends.scripts.dry_run.values.fake_arrays import FAKE_TYPES
 
 _Slot = tuple[Any, str]
 """A dict and a key, or a closure's cell."""
@@ -22,7 +22,7 @@ def with_their_variables(call: Call, is_own: Callable[[str], bool]) -> Call:
     """Adds to a call's operands the arrays and integers that its callbacks read."""
     seen: set[int] = set()
     slots = [x for value in call.leaves() for x in _slots(value, is_own, seen)]
-    slots = [x for x in slots if type(_get(x)) in (*ABSENT, np.ndarray, int)]
+    slots = [x for x in slots if type(_get(x)) in (*FAKE_TYPES, np.ndarray, int)]
     if not slots:
         return call
     function = partial(_with_variables, call.function, slots)

@@ -13,13 +13,13 @@ import numpy as np
 
 from foretell.frontends.scripts.dry_run.accounts.process import Process
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.sampling.sizing import Sizing
-from foretell.frontends.scripts.dry_run.sampling.stand_ins import (
+from foretell.frontends.scripts.dry_run.sampling.sample_inputs import (
     Ran,
+    SampleInputs,
     Source,
-    StandIns,
     may_change_receiver,
 )
+from foretell.frontends.scripts.dry_run.sampling.sizing import Sizing
 from foretell.frontends.scripts.dry_run.values.calls import (
     MOST_ITEMS,
     Call,
@@ -31,7 +31,7 @@ from foretell.frontends.scripts.dry_run.values.calls import (
 )
 from foretell.frontends.scripts.dry_run.values.elements import sample_of
 from foretell.frontends.scripts.dry_run.values.objects import PLAIN, arrays_in, shape_of
-from foretell.frontends.scripts.dry_run.values.outlines import Outline
+from foretell.frontends.scripts.dry_run.values.specs import ArraySpec
 
 _ITEMS_KEPT = 4
 _SECONDS_TIMED_AGAIN = 5e-4
@@ -69,12 +69,12 @@ class Point(NamedTuple):
         return self.operand_bytes + self.peak + max(self.other_peak, 0.0)
 
 
-def measured(source: Source, sizing: Sizing, stand_ins: StandIns, run: Run) -> Point:
+def measured(source: Source, sizing: Sizing, sample_inputs: SampleInputs, run: Run) -> Point:
     """Runs the call twice, since tracing memory slows it down, and a first run warms the caches."""
     process = run.memory.process
     run.allocations.limit(math.inf)  # which still refuses what the process has no room for
     try:
-        call, completed = stand_ins.call_at(source, sizing)
+        call, completed = sample_inputs.call_at(source, sizing)
         start = process.clock()
         peak, retained = _traced(call)
     finally:
@@ -84,7 +84,7 @@ def measured(source: Source, sizing: Sizing, stand_ins: StandIns, run: Run) -> P
         result = None
         if may_change_receiver(call) or source.factories:
             del call
-            call, _ = stand_ins.call_at(source, sizing)
+            call, _ = sample_inputs.call_at(source, sizing)
         receiver = call.args[0] if may_change_receiver(call) else None
         receiver = None if isinstance(receiver, np.ndarray | np.generic) else receiver
         before, shape_before = dict(getattr(receiver, "__dict__", {})), shape_of(receiver)
@@ -107,7 +107,9 @@ def measured(source: Source, sizing: Sizing, stand_ins: StandIns, run: Run) -> P
         public = {k: x for k, x in new.items() if not k.startswith("_")}
         changed = _seen(receiver, owners), mapped(lambda x: _summary(x, operands, owners), public)
     if is_changed or any(type(x) in (Seen, Repeated) for x in leaves(tree)):
-        stand_ins.keep(source, sizing, Ran(result, receiver, completed), retained + operand_bytes)
+        sample_inputs.keep(
+            source, sizing, Ran(result, receiver, completed), retained + operand_bytes
+        )
     first = call.args[0] if call.args else None
     is_in_place = result is None or (result is first and may_change_receiver(call))
     elements = sample_of(first) if type(first) is np.ndarray and is_in_place else None
@@ -172,12 +174,12 @@ def _summary(value: Any, operands: dict[int, int], owners: dict[int, int]) -> An
     if isinstance(value, PLAIN):
         return value
     if isinstance(value, np.generic):
-        return Outline.of(np.asarray(value)) if value.dtype.kind in "biufc" else value
+        return ArraySpec.of(np.asarray(value)) if value.dtype.kind in "biufc" else value
     if id(value) in operands:
         return Same(operands[id(value)])
     if type(value) is np.ndarray:
         owner = owners.get(id(arrays_in(value)[0]))
-        return Outline.of(value) if owner is None else View(Outline.of(value), owner)
+        return ArraySpec.of(value) if owner is None else View(ArraySpec.of(value), owner)
     if type(value) in (list, tuple):
         items = mapped(lambda x: _summary(x, operands, owners), [*value[:_ITEMS_KEPT]])
         return Repeated(items, len(value))

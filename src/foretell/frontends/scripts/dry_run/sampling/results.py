@@ -13,8 +13,8 @@ from foretell.forecast.external import Basis
 from foretell.frontends.arrays import layouts
 from foretell.frontends.scripts.dry_run.sampling.fitting import Fit
 from foretell.frontends.scripts.dry_run.sampling.points import Seen
+from foretell.frontends.scripts.dry_run.sampling.sample_inputs import Factory, Ran, Source
 from foretell.frontends.scripts.dry_run.sampling.sizing import LONGEST_KEPT
-from foretell.frontends.scripts.dry_run.sampling.stand_ins import Factory, Ran, Source
 from foretell.frontends.scripts.dry_run.values.calls import (
     NewArray,
     NewObject,
@@ -24,7 +24,7 @@ from foretell.frontends.scripts.dry_run.values.calls import (
     leaves,
     mapped,
 )
-from foretell.frontends.scripts.dry_run.values.outlines import Access, Outline
+from foretell.frontends.scripts.dry_run.values.specs import Access, ArraySpec
 
 _Pick = Callable[[Ran], Any]
 _TELLING_OF_STRUCTURE = (len, bool, operator.contains, isinstance)
@@ -61,7 +61,7 @@ def outcome_of(source: Source, fit: Fit, pace: float) -> Outcome:
     basis = Basis.EXTRAPOLATED if fit.probes else Basis.TIMED
     scratch = max(0.0, peak - in_arrays - rest)
     written = None
-    if fit.base.overwritten is not None and type(target := source.call.args[0]) is Outline:
+    if fit.base.overwritten is not None and type(target := source.call.args[0]) is ArraySpec:
         written = 0, target._replace(elements=fit.base.overwritten)
     outcome = Outcome(tree, fit.seconds() * pace, basis, scratch, written=written, changed=changed)
     return outcome._replace(has_estimated_rows=_has_estimated_rows(source, fit))
@@ -69,8 +69,8 @@ def outcome_of(source: Source, fit: Fit, pace: float) -> Outcome:
 
 def _has_estimated_rows(source: Source, fit: Fit) -> bool:
     results = [x.result for x in fit.points]
-    has_data = source.factories or any(type(x) is Outline for x in source.call.leaves())
-    if not (has_data and all(type(x) is Outline and x.shape for x in results)):
+    has_data = source.factories or any(type(x) is ArraySpec for x in source.call.leaves())
+    if not (has_data and all(type(x) is ArraySpec and x.shape for x in results)):
         return False
     rows = [x.shape[0] for x in results]
     return fit.exact_length(rows) is None and fit.length(rows) > max(
@@ -81,19 +81,19 @@ def _has_estimated_rows(source: Source, fit: Fit) -> bool:
 def _bytes_of(leaf: Any) -> float:
     if type(leaf) is Repeated:
         return sum(map(_bytes_of, leaves(leaf.items))) / len(leaf.items) * leaf.length
-    return leaf.outline.bytes if type(leaf) is NewArray else 0.0
+    return leaf.spec.bytes if type(leaf) is NewArray else 0.0
 
 
 def _with_matching_labels(sampled: tuple[Any, ...], full: tuple[Any, ...]) -> tuple[Any, ...]:
     """Where a call returns labels and their number, as `ndimage.label` does, the largest label at
     the full size is that number."""
-    if [*map(type, sampled)] != [Outline, int] or sampled[0].dtype.kind not in "iu":
+    if [*map(type, sampled)] != [ArraySpec, int] or sampled[0].dtype.kind not in "iu":
         return full
     labels, (array, number) = sampled[0].elements, full
     if not 0 < sampled[1] / 2 < labels.max() <= sampled[1] or number > np.iinfo(labels.dtype).max:
         return full
     scaled = (labels / labels.max() * number).round().astype(labels.dtype)
-    return NewArray(array.outline._replace(elements=scaled)), number
+    return NewArray(array.spec._replace(elements=scaled)), number
 
 
 class _Results:
@@ -130,39 +130,39 @@ class _Results:
                 return Repeated(first.items, length)
             return Repeated([self.tree(heads, lambda ran: pick(ran)[0])], length)
         values = [x if type(x) is type(first) else first for x in values]
-        if type(first) is Outline:
-            return NewArray(self._outline(values))
+        if type(first) is ArraySpec:
+            return NewArray(self._spec(values))
         if type(first) is View:
-            return View(self._outline([x.outline for x in values]), first.operand)
+            return View(self._spec([x.spec for x in values]), first.operand)
         if type(first) is Seen:
             shape = None if first.shape is None else self._shape([x.shape for x in values])
             return NewObject(Factory(self._source, pick, first.kind, shape), 0.0, first.holds)
         if type(first) is int:
             return self._fit.length(values) if min(values) >= 0 else first
         if type(first) in (bool, float, complex) and not self._keeps_numbers:
-            return NewArray(Outline.of(np.asarray(first))._replace(is_weak=True))
+            return NewArray(ArraySpec.of(np.asarray(first))._replace(is_weak=True))
         return first
 
     def _shape(self, shapes: Sequence[Any]) -> tuple[int, ...]:
         shapes = [x if x is not None and len(x) == len(shapes[0]) else shapes[0] for x in shapes]
         return tuple(self._fit.length(x) for x in zip(*shapes, strict=True))
 
-    def _outline(self, outlines: Sequence[Outline]) -> Outline:
-        first, shape = outlines[0], self._shape([x.shape for x in outlines])
+    def _spec(self, specs: Sequence[ArraySpec]) -> ArraySpec:
+        first, shape = specs[0], self._shape([x.shape for x in specs])
         order = sorted(
             range(len(shape)), key=lambda at: -abs((first.strides or [0] * len(shape))[at])
         )
         values = first.elements
         if first.dtype.kind in "iu":
-            values = (values * self._growth_of_integers(outlines)).astype(first.dtype)
-        return Outline(shape, first.dtype, layouts.in_order(shape, order) or (), values)
+            values = (values * self._growth_of_integers(specs)).astype(first.dtype)
+        return ArraySpec(shape, first.dtype, layouts.in_order(shape, order) or (), values)
 
-    def _growth_of_integers(self, outlines: Sequence[Outline]) -> float:
+    def _growth_of_integers(self, specs: Sequence[ArraySpec]) -> float:
         """Returns the factor for integer sample values, since positions and counts grow with the
         lengths."""
-        tops, sizing = [int(x.elements.max()) + 1 for x in outlines], self._fit.base.sizing
+        tops, sizing = [int(x.elements.max()) + 1 for x in specs], self._fit.base.sizing
         for full, length in sorted(sizing.items()):
             if length < full and 0.9 * length <= tops[0] <= length + 1:
-                return full / length if full <= np.iinfo(outlines[0].dtype).max else 1.0
+                return full / length if full <= np.iinfo(specs[0].dtype).max else 1.0
         growth = self._fit.amount(tops) / tops[0] if tops[0] > LONGEST_KEPT else 1.0
         return growth if 1.5 < growth < max(sizing, default=0) / tops[0] else 1.0

@@ -12,6 +12,13 @@ import numpy as np
 
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.sampling.results import outcome_of
+from foretell.frontends.scripts.dry_run.sampling.sample_inputs import (
+    Factory,
+    SampleInputs,
+    Source,
+    Table,
+    with_copied_receiver,
+)
 from foretell.frontends.scripts.dry_run.sampling.size_sweep import (
     LEAST_BYTES,
     MOST_BYTES,
@@ -20,15 +27,8 @@ from foretell.frontends.scripts.dry_run.sampling.size_sweep import (
 from foretell.frontends.scripts.dry_run.sampling.sizing import (
     Groups,
 )
-from foretell.frontends.scripts.dry_run.sampling.stand_ins import (
-    Factory,
-    Source,
-    StandIns,
-    Table,
-    with_copied_receiver,
-)
 from foretell.frontends.scripts.dry_run.values.calls import Call, Outcome
-from foretell.frontends.scripts.dry_run.values.outlines import Outline
+from foretell.frontends.scripts.dry_run.values.specs import ArraySpec
 
 _MOST_ELEMENTS_DRAWN = 2**19
 
@@ -36,8 +36,8 @@ _MOST_ELEMENTS_DRAWN = 2**19
 class Sampler:
     def __init__(self, run: Run) -> None:
         self._run = run
-        os.makedirs(folder := os.path.join(run.job.scratch, "stand-ins"), exist_ok=True)
-        self._stand_ins = StandIns(folder)
+        os.makedirs(folder := os.path.join(run.job.scratch, "sample-inputs"), exist_ok=True)
+        self._sample_inputs = SampleInputs(folder)
         self._known: dict[Any, tuple[Call, Outcome]] = {}
 
     def outcome(self, call: Call) -> Outcome:
@@ -48,11 +48,11 @@ class Sampler:
             source = Source(with_copied_receiver(call))  # as it is before this call
             try:
                 with self._run.unhooked(), warnings.catch_warnings(action="ignore"):
-                    fit = SizeSweep(self._run, self._stand_ins, source).fit()
+                    fit = SizeSweep(self._run, self._sample_inputs, source).fit()
             finally:
-                self._stand_ins.are_definite = False
+                self._sample_inputs.are_definite = False
                 if self._run.bytes_to_spare() < MOST_BYTES:
-                    self._stand_ins.shrink_to(LEAST_BYTES)
+                    self._sample_inputs.shrink_to(LEAST_BYTES)
                 gc.collect(1)
                 self._run.memory.process.trim()
             self._known[key] = call, outcome_of(source, fit, self._run.job.pace)
@@ -68,19 +68,19 @@ class Sampler:
             if source.elements_at(groups.sizing(groups.sizes_at(2 * level))) > _MOST_ELEMENTS_DRAWN:
                 break
             level *= 2
-        made, _ = self._stand_ins.call_at(
+        made, _ = self._sample_inputs.call_at(
             source, groups.sizing(groups.sizes_at(level)), copies=False
         )
         return made.mapped(lambda x: numbers.pop(0) if type(x) is int and numbers else x)
 
     def peek(self, factory: Factory) -> Any:
         """Builds the factory's object at any small size."""
-        return self._stand_ins.any_of(factory)
+        return self._sample_inputs.any_of(factory)
 
 
 def _key(value: Any) -> Any:
     """Returns a cache key, which is equal for operands that give the same outcome."""
-    if type(value) in (Outline, np.ndarray):
+    if type(value) in (ArraySpec, np.ndarray):
         return value.shape, value.dtype, value.strides
     if isinstance(value, float | np.inexact):
         return float

@@ -10,8 +10,8 @@ import numpy as np
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.sampling.fitting import Fit, Probe
 from foretell.frontends.scripts.dry_run.sampling.points import Point, measured
+from foretell.frontends.scripts.dry_run.sampling.sample_inputs import Factory, SampleInputs, Source
 from foretell.frontends.scripts.dry_run.sampling.sizing import Groups, Sizes
-from foretell.frontends.scripts.dry_run.sampling.stand_ins import Factory, Source, StandIns
 from foretell.frontends.scripts.dry_run.values.calls import Call, CallError
 
 LEAST_BYTES, MOST_BYTES = 25e6, 200e6
@@ -37,13 +37,13 @@ name. Sample inputs would mislead: LAPACK gains speed as matrices grow, and othe
 beyond the cache."""
 
 
-class NoStandInsError(Exception):
+class SamplingError(Exception):
     """The call fails on smaller operands."""
 
 
 class SizeSweep:
-    def __init__(self, run: Run, stand_ins: StandIns, source: Source) -> None:
-        self._run, self._stand_ins, self._source = run, stand_ins, source
+    def __init__(self, run: Run, sample_inputs: SampleInputs, source: Source) -> None:
+        self._run, self._sample_inputs, self._source = run, sample_inputs, source
         self._groups = Groups(source.lengths)
         self._points: dict[Sizes, Point] = {}
         self._error: Exception | None = None
@@ -85,7 +85,7 @@ class SizeSweep:
         for other in [*filter(is_apart, [*near, half]), quarter, half]:
             if other != sizes and (point := self._point(other)) is not None:
                 return Probe(point, sizes[group] / other[group], groups.full[group] / sizes[group])
-        raise NoStandInsError(self._error)
+        raise SamplingError(self._error)
 
     def _point(self, sizes: Sizes) -> Point | None:
         if sizes in self._points:
@@ -94,16 +94,16 @@ class SizeSweep:
         resident, sizing = memory.process.resident(), self._groups.sizing(sizes)
         try:
             if not self._points:  # a first call imports, and fills caches
-                self._stand_ins.call_at(self._source, sizing)[0].run()
+                self._sample_inputs.call_at(self._source, sizing)[0].run()
                 start = memory.process.clock()
-            point = measured(self._source, sizing, self._stand_ins, self._run)
+            point = measured(self._source, sizing, self._sample_inputs, self._run)
         except Exception as error:
             # Its frames would keep the script's arrays alive.
             error.__cause__ = error.__context__ = None
             self._error = error.with_traceback(None)
-            if not isinstance(error, np.linalg.LinAlgError) or self._stand_ins.are_definite:
+            if not isinstance(error, np.linalg.LinAlgError) or self._sample_inputs.are_definite:
                 return None
-            self._stand_ins.are_definite = True
+            self._sample_inputs.are_definite = True
             return self._point(sizes)
         self._building = max(
             0.0, memory.process.clock() - start - point.running - _SECONDS_FOR_A_POINT
@@ -124,7 +124,7 @@ class SizeSweep:
                 sizes == groups.full
                 or self._elements(groups.sizes_at(level)) > _MOST_FAILED_ELEMENTS
             ):
-                raise NoStandInsError(self._error)
+                raise SamplingError(self._error)
         self._source.smallest = groups.sizing(sizes)
         return level
 

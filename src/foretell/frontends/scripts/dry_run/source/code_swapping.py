@@ -14,7 +14,7 @@ Codes = dict[tuple[str, int, tuple[str, ...]], CodeType]
 
 
 def codes_of(path: str, rewrite: Callable[[ast.Module, str], ast.Module] | None) -> Codes:
-    """Empty if there is no source. A notebook keeps the source of its cells in `linecache`."""
+    """Compiles a file's functions, if it has source. A notebook keeps its cells in `linecache`."""
     try:
         tree = ast.parse("".join(linecache.getlines(path)), path)
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT

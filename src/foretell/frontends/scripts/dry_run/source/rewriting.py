@@ -20,7 +20,7 @@ from foretell.frontends.scripts.dry_run.source.dependencies import (
     names_assigned,
     names_read,
 )
-from foretell.frontends.scripts.dry_run.source.syntax import HOOKS, Leaf, LoopFacts, hook
+from foretell.frontends.scripts.dry_run.source.syntax import HOOKS, Condition, LoopFacts, hook
 
 _OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod",
@@ -32,7 +32,7 @@ _OPERATORS = {
 _TEMPORARIES = (ast.BinOp, ast.UnaryOp, ast.Call, ast.Compare, ast.Subscript)
 _HOOKED = (*_TEMPORARIES, ast.ListComp)
 _LEFT_ALONE = ("annotation", "returns", "pattern", "type_params")
-_FOLDS = ("sum", "min", "max")
+_REDUCTIONS = ("sum", "min", "max")
 _COLLECTING = ("list", "tuple", "sorted", "join")
 _LOOP, _CALLER = f"{HOOKS}_loop", f"{HOOKS}_caller"
 _Node = TypeVar("_Node", bound=ast.AST)
@@ -45,7 +45,7 @@ class Program:
         self.ledger = ledger
         self.files: set[str] = set()
         self.loops: dict[int, LoopFacts] = {}
-        self.leaves: list[Leaf] = []
+        self.conditions: list[Condition] = []
         self.counters: dict[str, bool] = {}
         """The names that are updated from their own value, and whether each is multiplied."""
         self.dependencies = Dependencies()
@@ -95,13 +95,13 @@ class _Rewriter:
         if isinstance(node, ast.For | ast.While) and not self._is_in_class:
             return [start, *self._loop(node, index)]
         if isinstance(node, ast.Assert):
-            return [start, _with(node, test=self._test(node.test, Leaf(True, None)))]
+            return [start, _with(node, test=self._test(node.test, Condition(True, None)))]
         if isinstance(node, ast.If):
-            wanted, leaves_loop = syntax.way_on(node, is_in_loop=bool(self._loops))
-            leaf = Leaf(
+            wanted, leaves_loop = syntax.continuing_answer(node, is_in_loop=bool(self._loops))
+            condition = Condition(
                 wanted, self._loops[-1] if leaves_loop else None, decides=self._decided_by(node)
             )
-            test = self._test(node.test, leaf)
+            test = self._test(node.test, condition)
             body, orelse = self.block(node.body), self.block(node.orelse)
             return [start, _with(node, test=test, body=body, orelse=orelse)]
         if isinstance(node, ast.Assign) and isinstance(choice := node.value, ast.IfExp):
@@ -120,12 +120,12 @@ class _Rewriter:
         outer = self._scope, self._loops, self._is_in_class
         self._scope, self._loops = (*self._scope, node.name), []
         self._is_in_class = isinstance(node, ast.ClassDef)
-        preamble, plain = syntax.split_preamble(node.body)
-        body = self.block(plain)
-        if plain and not self._is_in_class:
+        preamble, original = syntax.split_preamble(node.body)
+        body = self.block(original)
+        if original and not self._is_in_class:
             enter = ast.Assign([ast.Name(_CALLER, ast.Store())], hook("enter"))
             leave = ast.Expr(hook("leave", ast.Name(_CALLER, ast.Load())))
-            body = [_either(plain, [enter, ast.Try(body, [], [], [leave])])]
+            body = [_either(original, [enter, ast.Try(body, [], [], [leave])])]
         self._scope, self._loops, self._is_in_class = outer
         decorators = [
             ast.copy_location(hook("callee", self._expression(x)), x) for x in node.decorator_list
@@ -136,41 +136,47 @@ class _Rewriter:
         self._program.loops[index] = syntax.loop_facts(node)
         name = f"{_LOOP}{index}"
         self._loops.append(index)
-        plain, body = node.body, self.block(node.body)
+        original, body = node.body, self.block(node.body)
         if isinstance(node, ast.While):
-            test = self._test(node.test, Leaf(True, index, is_head=True))
-            plain, body = (
-                [_ended_unless(node.test, name), *plain],
+            test = self._test(node.test, Condition(True, index, is_head=True))
+            original, body = (
+                [_ended_unless(node.test, name), *original],
                 [_ended_unless(test, name), *body],
             )
         self._loops.pop()
         iterations, orelse = ast.Name(name, ast.Load()), self.block(node.orelse)
         if isinstance(node, ast.For):
             opening = hook("loop", index, self._expression(node.iter))
-            loop, after = ast.For(node.target, iterations, [_either(plain, body)], orelse), []
+            loop, after = ast.For(node.target, iterations, [_either(original, body)], orelse), []
         else:
             opening = hook("loop", index)
-            loop = ast.For(ast.Name(_LOOP, ast.Store()), iterations, [_either(plain, body)], [])
+            loop = ast.For(ast.Name(_LOOP, ast.Store()), iterations, [_either(original, body)], [])
             after = [ast.If(ast.Attribute(iterations, "is_over", ast.Load()), orelse, [])] * bool(
                 orelse
             )
         return [ast.With([ast.withitem(opening, ast.Name(name, ast.Store()))], [loop]), *after]
 
-    def _test(self, node: ast.expr, leaf: Leaf) -> ast.expr:
+    def _test(self, node: ast.expr, condition: Condition) -> ast.expr:
         if isinstance(node, ast.BoolOp):
-            return _with(node, values=[self._test(x, leaf) for x in node.values])
+            return _with(node, values=[self._test(x, condition) for x in node.values])
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-            opposite = leaf if leaf.wanted is None else leaf._replace(wanted=not leaf.wanted)
+            opposite = (
+                condition
+                if condition.wanted is None
+                else condition._replace(wanted=not condition.wanted)
+            )
             return _with(node, operand=self._test(node.operand, opposite))
         if isinstance(node, ast.Constant):
             return node
-        number, leaves_loop = len(self._program.leaves), leaf.loop is not None
-        self._program.leaves.append(leaf := leaf._replace(reads=frozenset(names_read(node))))
+        number, leaves_loop = len(self._program.conditions), condition.loop is not None
+        self._program.conditions.append(
+            condition := condition._replace(reads=frozenset(names_read(node)))
+        )
         if (periodic := syntax.periodic_parts(node)) is not None and not leaves_loop:
             made = hook("periodic", number, *map(self._expression, periodic[:3]), periodic[3])
         elif leaves_loop and isinstance(node, ast.Compare) and (name := _operator_of(node)):
             names = tuple(filter(None, map(syntax.name_of, syntax.operands_of(node))))
-            self._program.leaves[number] = leaf._replace(names=names)
+            self._program.conditions[number] = condition._replace(names=names)
             sides = map(self._expression, (node.left, node.comparators[0]))
             made = hook("limit", number, name, *sides)
         else:
@@ -202,13 +208,15 @@ class _Rewriter:
 
     def _choice(self, node: ast.IfExp, assigned: frozenset[str]) -> ast.expr:
         body, orelse = self._expression(node.body), self._expression(node.orelse)
-        return ast.IfExp(self._test(node.test, Leaf(None, None, decides=assigned)), body, orelse)
+        return ast.IfExp(
+            self._test(node.test, Condition(None, None, decides=assigned)), body, orelse
+        )
 
     def _call(self, node: ast.Call) -> ast.expr:
         name = syntax.name_of(node.func)
         only = node.args[0] if len(node.args) == 1 else None
         if (
-            name in _FOLDS + _COLLECTING
+            name in _REDUCTIONS + _COLLECTING
             and isinstance(only, ast.GeneratorExp)
             and syntax.can_move(only)
         ):
@@ -258,16 +266,16 @@ def _with(node: _Node, **changes: Any) -> _Node:
     return made
 
 
-def _is_plain() -> ast.expr:
-    return ast.Attribute(ast.Name(HOOKS, ast.Load()), "is_plain", ast.Load())
+def _runs_original() -> ast.expr:
+    return ast.Attribute(ast.Name(HOOKS, ast.Load()), "runs_original", ast.Load())
 
 
-def _either(plain: list[ast.stmt], hooked: list[ast.stmt]) -> ast.stmt:
-    return ast.If(_is_plain(), plain, hooked)
+def _either(original: list[ast.stmt], hooked: list[ast.stmt]) -> ast.stmt:
+    return ast.If(_runs_original(), original, hooked)
 
 
-def _either_value(plain: ast.expr, hooked: ast.expr) -> ast.expr:
-    return ast.IfExp(_is_plain(), plain, hooked)
+def _either_value(original: ast.expr, hooked: ast.expr) -> ast.expr:
+    return ast.IfExp(_runs_original(), original, hooked)
 
 
 def _ended_unless(test: ast.expr, loop: str) -> ast.stmt:

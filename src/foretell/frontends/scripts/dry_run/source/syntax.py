@@ -23,7 +23,7 @@ class LoopFacts(NamedTuple):
 PLAIN_LOOP = LoopFacts(frozenset(), yields=False)
 
 
-class Leaf(NamedTuple):
+class Condition(NamedTuple):
     """A part of a condition that has no `and`, `or` or `not` in it."""
 
     wanted: bool | None
@@ -135,7 +135,7 @@ def loop_facts(loop: ast.For | ast.While) -> LoopFacts:
     )
 
 
-def way_on(branch: ast.If, *, is_in_loop: bool) -> tuple[bool | None, bool]:
+def continuing_answer(branch: ast.If, *, is_in_loop: bool) -> tuple[bool | None, bool]:
     """Returns the answer that ends neither the script nor a loop, and whether the other ends a
     loop."""
     for answer, block in ((False, branch.body), (True, branch.orelse)):

@@ -57,7 +57,7 @@ class Charging:
         moved."""
         self._unnamed_in: int | None = None
 
-    def book(
+    def charge(
         self, outcome: Outcome, used: Used, made: Used, *, on_card: bool, is_counted: bool
     ) -> None:
         run, storages, task = self._run, self.storages, outcome.task
@@ -90,7 +90,7 @@ class Charging:
             self._price_on_card(entry, task, bytes_of(used[-1][0]) if is_moved else 0.0, on_card)
             storages.observe_card()
         else:
-            new_bytes += storages.take_for_a_moment(task.temporaries, task.scratch)
+            new_bytes += storages.allocate_temporaries(task.temporaries, task.scratch)
             run.ledger.seconds[entry.index] += self._rates.seconds(task, new_bytes, self.threads)
         self._describe(entry, task, used, made or written, new_bytes, is_new=bool(made))
         if not on_card and task.traffic > _LEAST_BYTES_OBSERVED:
@@ -154,10 +154,10 @@ class Charging:
 
     def _observe(self, task: Task, name: str) -> None:
         memory = self._run.memory
-        with self._run.own_work():
+        with self._run.bookkeeping():
             if (family := family_of(task)) not in self._loaded:
                 self._loaded.add(family)
-                memory.absent_bytes += _BYTES_LOADED[family] + self.owed_bytes
+                memory.fake_bytes += _BYTES_LOADED[family] + self.owed_bytes
                 self.owed_bytes = 0.0
             memory.observe(self.storages.beyond_the_heap(task.temporaries, task.scratch), name)
 

@@ -15,7 +15,7 @@ from foretell.frontends.scripts.dry_run.tensors.fakes import Fakes, Outcome, rep
 from foretell.frontends.scripts.dry_run.tensors.storages import Storages
 from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray
-from foretell.frontends.scripts.dry_run.values.outlines import Outline
+from foretell.frontends.scripts.dry_run.values.specs import ArraySpec
 from foretell.frontends.torch.tasks import bytes_of, tensors_in
 
 _TYPICAL_CLASSES = 10
@@ -26,10 +26,10 @@ _MASKS = (torch.bool, torch.uint8)
 def fake_array(run: Run, shape: Any, typical: Any, *, is_weak: bool = False) -> FakeArray:
     """Returns a fake array or number that takes no memory."""
     typical = np.resize(typical, elements.COUNT)
-    outline = Outline(tuple(shape), typical.dtype, elements=typical, is_weak=is_weak)
-    buffer = run.memory.new_buffer(outline.result._replace(bytes=0))
+    spec = ArraySpec(tuple(shape), typical.dtype, elements=typical, is_weak=is_weak)
+    buffer = run.memory.new_buffer(spec.result._replace(bytes=0))
     buffer.elements = typical
-    return FakeArray(outline, buffer)
+    return FakeArray(spec, buffer)
 
 
 def has_mask(operator: Any, args: Any) -> bool:
@@ -60,11 +60,11 @@ class DataSizes:
     def _numbers(self, *shape: int) -> Any:
         return self._fakes.shaped(*shape, dtype=torch.int64)
 
-    def _is_there(self, tensor: Any) -> bool:
-        return not self._storages.of(tensor).is_absent
+    def _has_values(self, tensor: Any) -> bool:
+        return not self._storages.of(tensor).lacks_values
 
     def _kept(self, mask: Any) -> int:
-        if self._is_there(mask):
+        if self._has_values(mask):
             return int(mask.count_nonzero())
         return self._guesses.kept_by(fake_array(self._run, mask.shape, [True, False]))
 
@@ -86,7 +86,7 @@ class DataSizes:
 
     def _distinct(self, tensor: Any, *_: Any, **__: Any) -> Any:
         size = tensor.numel()
-        if self._is_there(tensor):
+        if self._has_values(tensor):
             count = len(tensor.unique())
         else:
             count = self._count(size if tensor.is_floating_point() else min(size, _TYPICAL_CLASSES))
@@ -94,22 +94,24 @@ class DataSizes:
         return values, self._numbers(*tensor.shape), self._numbers(count)
 
     def _counted(self, tensor: Any, weights: Any = None, minlength: int = 0) -> Any:
-        if self._is_there(tensor) and tensor.numel():
+        if self._has_values(tensor) and tensor.numel():
             minlength = max(minlength, int(tensor.max()) + 1)
         dtype = torch.int64 if weights is None else weights.dtype
         return self._fakes.shaped(minlength or self._count(_TYPICAL_CLASSES), dtype=dtype)
 
     def _repeated(self, repeats: Any, **_: Any) -> Any:
-        is_there = self._is_there(repeats)
-        return self._numbers(int(repeats.sum()) if is_there else self._count(repeats.numel()))
+        has_values = self._has_values(repeats)
+        return self._numbers(int(repeats.sum()) if has_values else self._count(repeats.numel()))
 
-    def _packed(self, padded: Any, lengths: Any, batch_first: bool) -> Any:
-        if not self._is_there(lengths):
+    def _packed(self, padded_containers: Any, lengths: Any, batch_first: bool) -> Any:
+        if not self._has_values(lengths):
             self._run.assume("lengths", "all sequences are as long as the longest")
-            lengths = torch.full(lengths.shape, padded.shape[batch_first])
-        thin = torch.ones(*padded.shape[:2], dtype=torch.bool)
+            lengths = torch.full(lengths.shape, padded_containers.shape[batch_first])
+        thin = torch.ones(*padded_containers.shape[:2], dtype=torch.bool)
         rows, batches = torch.ops.aten._pack_padded_sequence(thin, lengths, batch_first)
-        return self._fakes.shaped(len(rows), *padded.shape[2:], dtype=padded.dtype), batches
+        return self._fakes.shaped(
+            len(rows), *padded_containers.shape[2:], dtype=padded_containers.dtype
+        ), batches
 
     def _alike(self, first: Any, second: Any, *_: Any, **__: Any) -> bool:
         return self._guesses.truth(fake_array(self._run, (), first.shape == second.shape))
@@ -122,7 +124,7 @@ class DataSizes:
         run.assume("sizes", f"{operator} gives results as large as it does for made-up values")
 
         def made_up(tensor: Any) -> Any:
-            is_there = self._is_there(tensor)
-            return tensor.clone() if is_there else torch.ones(tensor.shape, dtype=tensor.dtype)
+            has_values = self._has_values(tensor)
+            return tensor.clone() if has_values else torch.ones(tensor.shape, dtype=tensor.dtype)
 
         return operator(*replaced(made_up, args), **replaced(made_up, kwargs))

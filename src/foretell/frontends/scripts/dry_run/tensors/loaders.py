@@ -12,7 +12,7 @@ from torch.utils.data import dataloader
 from torch.utils.data._utils import fetch
 
 from foretell.forecast.external import Basis, Result
-from foretell.frontends.scripts.dry_run.loops.iterators import NEVER_PASSED_OVER
+from foretell.frontends.scripts.dry_run.loops.iterators import NEVER_SKIPPED
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.tensors.patching import wrap
 
@@ -32,7 +32,7 @@ class Loaders:
         wrap(data.RandomSampler, "__iter__", self._shuffled)
         wrap(_Iterator, "_next_data", self._next)
         wrap(fetch._MapDatasetFetcher, "fetch", self._fetched)
-        NEVER_PASSED_OVER.add(_Iterator)
+        NEVER_SKIPPED.add(_Iterator)
 
     def _iterator(self, _: Any, loader: Any) -> Any:
         if workers := loader.num_workers:
@@ -52,10 +52,10 @@ class Loaders:
         if iterator.workers == 1:
             return original(iterator)
         ledger = self._run.ledger
-        with self._run.own_work():
+        with self._run.bookkeeping():
             before = ledger.totals()
         batch = original(iterator)
-        with self._run.own_work():
+        with self._run.bookkeeping():
             ledger.add(ledger.added_since(before) * [[1 / iterator.workers - 1], [0]])
         return batch
 
@@ -80,18 +80,18 @@ class Loaders:
         if not fetcher.auto_collation or own_way not in (None, data.Subset.__getitems__):
             return original(fetcher, indices)
         items, pending = [dataset[x] for x in indices[:1]], iter(indices[1:])
-        with run.own_work():
-            before, held, deadline = ledger.totals(), run.memory.absent_bytes, perf_counter()
+        with run.bookkeeping():
+            before, held, deadline = ledger.totals(), run.memory.fake_bytes, perf_counter()
         for index in pending:
             items.append(dataset[index])
             if len(items) >= _FEWEST_ITEMS and perf_counter() > deadline + _SECONDS_FOR_A_BATCH:
                 break
         if len(items) == len(indices):
             return fetcher.collate_fn(items)
-        with run.own_work():
-            share, run.has_false_values = (len(indices) - len(items)) / (len(items) - 1), True
+        with run.bookkeeping():
+            share, run.has_made_up_values = (len(indices) - len(items)) / (len(items) - 1), True
             ledger.add(ledger.added_since(before) * share)
-            size = max(run.memory.absent_bytes - held, 0.0) * share
+            size = max(run.memory.fake_bytes - held, 0.0) * share
             others = run.memory.new_buffer(Result(None, "list", size))
             others.label.name = "the items of a batch"
             items = [*islice(cycle(items), len(indices))]

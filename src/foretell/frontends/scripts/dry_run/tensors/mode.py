@@ -28,7 +28,7 @@ _DEVICE, _ITEM = torch.ops.prim.device.default, _aten._local_scalar_dense.defaul
 _UNMARKED_VIEWS = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes")
 _VALIDATION = "is_all_true"
 _MOST_REAL_TRAFFIC, _MOST_REAL_FLOPS = 2**19, 2e7
-_UNTOLD = (
+_NOT_INFERRED = (
     fake_tensor.DataDependentOutputException,
     fake_tensor.DynamicOutputShapeException,
     fake_tensor.UnsupportedOperatorException,
@@ -36,7 +36,7 @@ _UNTOLD = (
 )
 
 
-def typical_value(dtype: Any, operator: str = "") -> Any:
+def sample_value(dtype: Any, operator: str = "") -> Any:
     """Returns a made-up value with which checks for missing or infinite values pass."""
     if dtype is torch.bool:
         return operator in ("all", _VALIDATION)
@@ -105,8 +105,8 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         return result
 
     def _item(self, tensor: Any) -> Any:
-        self._run.has_false_values |= self._storages.of(tensor).is_absent
-        return typical_value(tensor.dtype) if type(tensor) is FakeTensor else _ITEM(tensor)
+        self._run.has_made_up_values |= self._storages.of(tensor).lacks_values
+        return sample_value(tensor.dtype) if type(tensor) is FakeTensor else _ITEM(tensor)
 
     def _applied(self, operator: Any, args: Any, kwargs: Any, *, is_counted: bool) -> Any:
         operands, device = tensors_in((args, [*kwargs.values()])), kwargs.get("device")
@@ -121,15 +121,18 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
             on_card = (device and device.type == "cuda") or any(x.is_on_card for x in read)
         if device is not None:
             kwargs = kwargs | {"device": CPU} | {x: False for x in kwargs if x == "pin_memory"}
-        is_absent = any(x.is_absent for x in read)
-        outcome, result = self._outcome(operator, args, kwargs, operands, is_absent=is_absent), None
+        lacks_values = any(x.lacks_values for x in read)
+        outcome, result = (
+            self._outcome(operator, args, kwargs, operands, lacks_values=lacks_values),
+            None,
+        )
         written = [read[at] for at in outcome.written]
         is_real = self._is_small(outcome, operands, written)
-        if is_real := is_real and not (is_absent and outcome.name == _VALIDATION):
+        if is_real := is_real and not (lacks_values and outcome.name == _VALIDATION):
             try:
                 result = operator(*args, **kwargs)
             except (RuntimeError, IndexError):
-                if not is_absent:
+                if not lacks_values:
                     raise
                 is_real = False
         if not is_real:
@@ -137,25 +140,25 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         made = []
         for tensor in tensors_in([result]):
             if tensor.layout is torch.strided and not self._storages.knows(tensor):
-                made.append((tensor, self._storages.new(tensor, is_absent=False)))
+                made.append((tensor, self._storages.new(tensor, lacks_values=False)))
         for record in (*written, *(x for _, x in made)):
-            record.is_absent |= is_absent or not is_real
+            record.lacks_values |= lacks_values or not is_real
         used = [*zip(operands, read, strict=True)]
-        self._charging.book(outcome, used, made, on_card=bool(on_card), is_counted=is_counted)
+        self._charging.charge(outcome, used, made, on_card=bool(on_card), is_counted=is_counted)
         return result
 
     def _outcome(
-        self, operator: Any, args: Any, kwargs: Any, operands: Sequence[Any], *, is_absent: bool
+        self, operator: Any, args: Any, kwargs: Any, operands: Sequence[Any], *, lacks_values: bool
     ) -> Outcome:
         key, outcome = self.fakes.known(operator, args, kwargs)
         if outcome is not None:
             return outcome
-        with self._run.own_work():
-            with suppress(*_UNTOLD):
+        with self._run.bookkeeping():
+            with suppress(*_NOT_INFERRED):
                 if not has_mask(operator, args):
                     self.fakes.remember(key, outcome := self.fakes.outcome(operator, args, kwargs))
                     return outcome
-            if is_absent or sum(map(bytes_of, operands)) > self._run.largest_real:
+            if lacks_values or sum(map(bytes_of, operands)) > self._run.largest_real:
                 return self._sizes.outcome(operator, args, kwargs)
             copies = replaced(torch.clone, (args, kwargs))
             tried = operator(*copies[0], **copies[1])
@@ -181,7 +184,7 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         if layout.operand is None:
             if any(x != 1 for x in layout.shape):
                 return self.fakes.new(layout)
-            value = typical_value(layout.dtype, outcome.name)
+            value = sample_value(layout.dtype, outcome.name)
             return torch.full(layout.shape, value, dtype=layout.dtype, device=CPU)
         tensor = operands[layout.operand]
         if layout.is_view:

@@ -34,7 +34,7 @@ def preload(run: Run) -> None:
                 seconds, size = owed.pop(module := next(iter(owed)))
                 seconds *= run.job.pace * (1 + _SHARE_TO_UNLOAD)
                 run.ledger.charge(f"import {module}", Basis.TIMED, seconds)
-                run.memory.own_bytes -= size
+                run.memory.overhead_bytes -= size
         return original(name, *args, **kwargs)
 
     builtins.__import__ = importing

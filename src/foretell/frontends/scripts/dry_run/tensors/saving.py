@@ -35,27 +35,27 @@ class Saving:
     def _save(self, _: Any, obj: Any, f: Any, *args: Any, **kwargs: Any) -> None:
         """Pickles the objects, with a description in place of each tensor."""
         run, sizes = self._run, dict[int, float]()
-        outlines: dict[int, tuple[Any, Any]] = {}
+        descriptions: dict[int, tuple[Any, Any]] = {}
 
-        def outline(value: Any) -> Any:
+        def description(value: Any) -> Any:
             if not issubclass(type(value), torch.Tensor):
                 return None
-            if id(value) not in outlines:
+            if id(value) not in descriptions:
                 record = self._storages.of(value)
                 sizes[id(record)] = record.label.result.bytes
-                is_kept = not record.is_absent and value.nbytes <= run.largest_real
+                is_kept = not record.lacks_values and value.nbytes <= run.largest_real
                 is_kept |= value.numel() == 1 and type(value) is not FakeTensor
                 values = value.tolist() if is_kept else None
                 kind = isinstance(value, torch.nn.Parameter), value.requires_grad, value.is_cuda
-                described = id(value), tuple(value.shape), value.dtype, values, record.is_absent
-                outlines[id(value)] = value, (*described, *kind)
-            return outlines[id(value)][1]
+                described = id(value), tuple(value.shape), value.dtype, values, record.lacks_values
+                descriptions[id(value)] = value, (*described, *kind)
+            return descriptions[id(value)][1]
 
-        with _opened(f, "wb") as file, run.own_work():
+        with _opened(f, "wb") as file, run.bookkeeping():
             file.write(_MARK)
-            type("Pickler", (pickle.Pickler,), {"persistent_id": staticmethod(outline)})(file).dump(
-                obj
-            )
+            type("Pickler", (pickle.Pickler,), {"persistent_id": staticmethod(description)})(
+                file
+            ).dump(obj)
         seconds = sum(sizes.values()) / run.machine.rate(Pace.WRITE)
         run.ledger.charge("torch.save", Basis.MODELLED, seconds)
 
@@ -68,22 +68,24 @@ class Saving:
         with _opened(f, "rb") as file:
             start = file.tell()
             if file.read(len(_MARK)) == _MARK:
-                return self._from_outlines(file, to_card)
+                return self._from_descriptions(file, to_card)
             file.seek(start)
         return self._from_a_real_file(original, f, to_card, *args, **kwargs)
 
-    def _from_outlines(self, file: Any, to_card: bool | None) -> Any:
+    def _from_descriptions(self, file: Any, to_card: bool | None) -> Any:
         made: dict[int, Any] = {}
 
-        def tensor_for(outline: Any) -> Any:
-            key, shape, dtype, values, is_absent, is_parameter, requires_grad, on_card = outline
+        def tensor_for(description: Any) -> Any:
+            key, shape, dtype, values, lacks_values, is_parameter, requires_grad, on_card = (
+                description
+            )
             if key not in made:
                 device = "cuda" if (on_card if to_card is None else to_card) else "cpu"
                 if values is None:
                     tensor = torch.zeros(shape, dtype=dtype, device=device)
                 else:
                     tensor = torch.tensor(values, dtype=dtype, device=device).view(shape)
-                self._storages.of(tensor).is_absent |= is_absent or values is None
+                self._storages.of(tensor).lacks_values |= lacks_values or values is None
                 wrapper = torch.nn.Parameter if is_parameter else torch.Tensor.requires_grad_
                 made[key] = wrapper(tensor, requires_grad)
             return made[key]
@@ -125,6 +127,6 @@ class Saving:
         run, machine = self._run, self._run.machine
         rate = machine.rate(Pace.READ) if size <= machine.file_cache() else machine.disk_bandwidth
         run.ledger.charge("torch.load", Basis.MODELLED, size / rate)
-        with run.own_work():
+        with run.bookkeeping():
             run.memory.observe()
             self._storages.observe_card()

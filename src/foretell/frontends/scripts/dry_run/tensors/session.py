@@ -12,11 +12,11 @@ import torch
 
 from foretell.forecast.external import ExternalForecast
 from foretell.frontends.scripts.dry_run.loops.iterators import generators_in
-from foretell.frontends.scripts.dry_run.operations.following import Following
+from foretell.frontends.scripts.dry_run.operations.simulator import Simulator
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.tensors.card import Card, refuse_cards
 from foretell.frontends.scripts.dry_run.tensors.charging import ON_GPU, Charging
-from foretell.frontends.scripts.dry_run.tensors.crossing import Crossing
+from foretell.frontends.scripts.dry_run.tensors.conversions import Conversions
 from foretell.frontends.scripts.dry_run.tensors.loaders import Loaders
 from foretell.frontends.scripts.dry_run.tensors.mode import Mode
 from foretell.frontends.scripts.dry_run.tensors.networks import Networks
@@ -43,19 +43,19 @@ _MARGIN = 1.2
 class Session:
     """Create the session during bookkeeping."""
 
-    def __init__(self, run: Run, following: Following, rates: Rates, *, was_loaded: bool) -> None:
+    def __init__(self, run: Run, simulator: Simulator, rates: Rates, *, was_loaded: bool) -> None:
         self._run, self._charging = run, Charging(run, rates.scaled(1 / run.job.pace))
         storages = self._charging.storages
         torch.set_num_threads(1)  # a pool of threads does not survive a fork
         if was_loaded:
             storages.note_earlier(x for x in gc.get_objects() if issubclass(type(x), torch.Tensor))
             self._charging.owed_bytes = _BYTES_OF_THE_LIBRARY
-        mode = Mode(run, following.outcomes.guesses, self._charging)
+        mode = Mode(run, simulator.outcomes.guesses, self._charging)
         mode.clock.calibrate(mode)
-        self._crossing = Crossing(run, following, mode, storages)
-        self.number = self._crossing.number
+        self._conversions = Conversions(run, simulator, mode, storages)
+        self.number = self._conversions.number
         self._networks = Networks(run, self._charging)
-        for part in (self._crossing, self._networks, Loaders(run), Saving(run, storages)):
+        for part in (self._conversions, self._networks, Loaders(run), Saving(run, storages)):
             part.install()
         if run.machine.gpu is None:
             refuse_cards(run)
@@ -71,7 +71,7 @@ class Session:
         None."""
         owner = getattr(function, "__self__", function)
         if issubclass(type(owner), torch.Tensor) and getattr(function, "__name__", "") == "item":
-            return partial(self._crossing.item, owner)
+            return partial(self._conversions.item, owner)
         is_module = issubclass(owner if isinstance(owner, type) else type(owner), torch.nn.Module)
         if not (is_module or package.startswith("torch") or package in _BUILT_ON_TORCH):
             return None
@@ -86,14 +86,14 @@ class Session:
             is_array = type(args[0]) is FakeArray and args[0].shape
             if is_array:  # the constructors of old, such as FloatTensor
                 return torch.as_tensor(args[0], dtype=function().dtype)
-        usable = self._crossing.for_torch
+        usable = self._conversions.for_torch
         return function(*map(usable, args), **{k: usable(x) for k, x in kwargs.items()})
 
     def for_numpy(self, call: Call, package: str = "numpy") -> Call:
-        return call.mapped(self._crossing.for_numpy) if package in _ON_ARRAYS else call
+        return call.mapped(self._conversions.for_numpy) if package in _ON_ARRAYS else call
 
     def indexed(self, tensor: Any) -> Any:
-        return _Indexed(tensor, self._crossing)
+        return _Indexed(tensor, self._conversions)
 
     def watch(self, source: Any) -> Callable[[int, int], bool]:
         """Watches a loop that begins. The returned function takes the iterations so far and in
@@ -132,13 +132,13 @@ class Session:
 
 
 class _Indexed:
-    __slots__ = ("_crossing", "_tensor")
+    __slots__ = ("_conversions", "_tensor")
 
-    def __init__(self, tensor: Any, crossing: Crossing) -> None:
-        self._tensor, self._crossing = tensor, crossing
+    def __init__(self, tensor: Any, conversions: Conversions) -> None:
+        self._tensor, self._conversions = tensor, conversions
 
     def __getitem__(self, key: Any) -> Any:
-        return self._tensor[self._crossing.for_torch(key)]
+        return self._tensor[self._conversions.for_torch(key)]
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._tensor[self._crossing.for_torch(key)] = self._crossing.for_torch(value)
+        self._tensor[self._conversions.for_torch(key)] = self._conversions.for_torch(value)

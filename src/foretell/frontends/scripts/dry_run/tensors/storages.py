@@ -49,9 +49,9 @@ class Label:
 class Storage:
     """The dry run's record of one of PyTorch's storages, which lives as long as that storage."""
 
-    def __init__(self, storages: Storages, label: Label, *, is_absent: bool) -> None:
+    def __init__(self, storages: Storages, label: Label, *, lacks_values: bool) -> None:
         self._storages, self.label = storages, label
-        self.is_absent = is_absent
+        self.lacks_values = lacks_values
         """Whether the values are missing or made up."""
         self.is_on_card = self.is_placed = self.is_shared = False
         self.borrowed: Buffer | None = None
@@ -90,7 +90,7 @@ class Storages:
     def of(self, tensor: Any) -> Storage:
         storage = tensor.untyped_storage()
         if (record := storage.__dict__.get(_RECORD)) is None:
-            record = self.new(tensor, is_absent=type(tensor) is FakeTensor)
+            record = self.new(tensor, lacks_values=type(tensor) is FakeTensor)
             if is_earlier := id(storage) in self._earlier:
                 record.label.place, record.is_shared = None, storage.is_shared()
             self.place(record, on_card=False, is_real=not is_earlier)
@@ -103,7 +103,7 @@ class Storages:
     def share(self, tensor: Any, record: Storage) -> None:
         """Gives a record to a tensor that replaces another, as a real one does a fake one."""
         setattr(tensor.untyped_storage(), _RECORD, record)
-        record.is_absent = True
+        record.lacks_values = True
 
     def is_on_card(self, tensor: Any) -> bool:
         with torch._C.DisableTorchFunctionSubclass():
@@ -115,17 +115,17 @@ class Storages:
     def for_bytes(self, storage: Any) -> Storage:
         """Creates the record of a storage that has no tensor yet."""
         label = Label(Result(None, "", storage.nbytes()), self._run.place)
-        setattr(storage, _RECORD, record := Storage(self, label, is_absent=False))
+        setattr(storage, _RECORD, record := Storage(self, label, lacks_values=False))
         return record
 
     def __len__(self) -> int:
         return len(self._on_host) + len(self._on_card)
 
-    def new(self, tensor: Any, *, is_absent: bool) -> Storage:
+    def new(self, tensor: Any, *, lacks_values: bool) -> Storage:
         """Creates a tensor's record, which takes no memory until it is placed."""
         storage = tensor.untyped_storage()
         result = Result(tuple(tensor.shape), dtype_name(tensor), storage.nbytes())
-        record = Storage(self, Label(result, self._run.place), is_absent=is_absent)
+        record = Storage(self, Label(result, self._run.place), lacks_values=lacks_values)
         setattr(storage, _RECORD, record)
         return record
 
@@ -168,10 +168,10 @@ class Storages:
         pages."""
         label = Label(Result(None, "uint8", size), record.label.place)
         label.purpose = ACTIVATIONS
-        record.workspace = Storage(self, label, is_absent=True)
+        record.workspace = Storage(self, label, lacks_values=True)
         return self.place(record.workspace, on_card=False)
 
-    def take_for_a_moment(self, sizes: Sequence[float], scratch: float) -> float:
+    def allocate_temporaries(self, sizes: Sequence[float], scratch: float) -> float:
         """Accounts for a kernel's temporaries, of which at most `scratch` bytes are alive at once.
         Returns the bytes of new pages."""
         if not sizes:
@@ -206,7 +206,9 @@ class Storages:
 
     def observe_card(self) -> None:
         self._memory._drop_unused_padding()
-        skipped = sum(self._bytes_of_skipped_iterations(x) for x, _ in self._memory.padded.values())
+        skipped = sum(
+            self._bytes_of_skipped_iterations(x) for x, _ in self._memory.padded_containers.values()
+        )
         if (total := self.card_bytes + skipped) > self.card_peak:
             self.card_peak, self._at_card_peak = total, [*self._on_card]
             self._card_peak_place, self._skipped_at_peak = self._run.place, skipped

@@ -12,7 +12,7 @@ import numpy as np
 
 from foretell.cost.machine import Machine
 from foretell.forecast.external import Basis
-from foretell.frontends.scripts.dry_run.values.outlines import Access, Outline
+from foretell.frontends.scripts.dry_run.values.specs import Access, ArraySpec
 
 MOST_ITEMS = 256
 """A longer list counts as one operand, and only the items at its ends are inspected."""
@@ -108,14 +108,14 @@ def every_item(iterable: Any) -> list[Any]:
 
 
 class NewArray(NamedTuple):
-    outline: Outline
+    spec: ArraySpec
     touched: float | None = None
     """The bytes that have been written, or None for all of them."""
     is_mapped: bool = False
 
 
 class View(NamedTuple):
-    outline: Outline
+    spec: ArraySpec
     operand: int
     """The position of the viewed operand among the call's leaves."""
 
@@ -150,7 +150,7 @@ class Outcome(NamedTuple):
     price: Callable[[Machine], float] | None = None
     seconds_in_place: float | None = None
     """The seconds if the result reuses a temporary operand's memory, where that is possible."""
-    written: tuple[int, Outline] | None = None
+    written: tuple[int, ArraySpec] | None = None
     """The position of the operand that the call overwrites, and the overwritten part."""
     changed: tuple[NewObject, Mapping[str, Any]] | None = None
     """The new state of the first operand, if the call changes that object, and the attributes it

@@ -41,15 +41,15 @@ def element(elements: Any, place: float | None, draw: int) -> Any:
     return elements[draw * _SCATTERING_STEP % COUNT]
 
 
-def shuffled(elements: Any, turn: int) -> Any:
+def shuffled(elements: Any, seed: int) -> Any:
     """Reorders sample values, so that two views of one array do not pair each element with
     itself."""
-    return elements[(_POSITIONS * _SCATTERING_STEP + turn * 97) % COUNT] if turn else elements
+    return elements[(_POSITIONS * _SCATTERING_STEP + seed * 97) % COUNT] if seed else elements
 
 
-def mixed(old: Any, new: Any, share: float, turn: int) -> Any:
+def mixed(old: Any, new: Any, share: float, seed: int) -> Any:
     """Returns the sample values after that share of the elements has been overwritten."""
-    chosen = shuffled(_POSITIONS, turn + 1)[: max(1, round(share * COUNT))]
+    chosen = shuffled(_POSITIONS, seed + 1)[: max(1, round(share * COUNT))]
     elements = old.copy()
     elements[chosen] = converted(new, old.dtype)[chosen]
     return elements

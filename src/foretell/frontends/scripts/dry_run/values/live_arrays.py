@@ -11,7 +11,7 @@ import numpy as np
 
 from foretell.forecast.external import LiveArray
 from foretell.frontends.scripts.dry_run.accounts.memory import Buffer, Memory
-from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT, FakeArray
+from foretell.frontends.scripts.dry_run.values.fake_arrays import FAKE_TYPES, FakeArray
 from foretell.frontends.scripts.dry_run.values.objects import arrays_in, is_table, shape_of
 from foretell.frontends.scripts.dry_run.values.variables import variables
 
@@ -27,8 +27,8 @@ def name_arrays(memory: Memory, is_own: Callable[[str], bool]) -> list[LiveArray
     counted: set[int] = set()
     lists: list[tuple[str, Iterable[Any]]] = []
     for path, _, _, value in variables(is_own):
-        if type(value) in ABSENT:
-            is_owner = type(value) is not FakeArray or value.turn is None
+        if type(value) in FAKE_TYPES:
+            is_owner = type(value) is not FakeArray or value.view_seed is None
             if id(value.buffer) not in ranks or is_owner > ranks[id(value.buffer)]:
                 ranks[id(value.buffer)], value.buffer.label.name = is_owner, path
                 holders.append((path, value.buffer))
@@ -39,8 +39,8 @@ def name_arrays(memory: Memory, is_own: Callable[[str], bool]) -> list[LiveArray
             if id(array) not in counted:
                 counted.add(id(array))
                 real[id(array)] = entry
-        elif id(value) in memory.padded:
-            skipped = memory.padded[id(value)][1]
+        elif id(value) in memory.padded_containers:
+            skipped = memory.padded_containers[id(value)][1]
             skipped.label.name = f"{path}[...]" if skipped.result.shape else f"more of {path}"
         elif is_table(value) and (shape := shape_of(value)):
             arrays = {id(x): x.nbytes for x in arrays_in(value) if id(x) not in counted}
@@ -49,11 +49,11 @@ def name_arrays(memory: Memory, is_own: Callable[[str], bool]) -> list[LiveArray
             real[id(value)] = real.get(id(value)) or LiveArray(
                 path, shape, type(value).__name__, size, place
             )
-        if type(value) in (list, deque) and value and type(value[0]) in ABSENT:
+        if type(value) in (list, deque) and value and type(value[0]) in FAKE_TYPES:
             lists.append((path, value))
     for path, items in lists:  # `variables` gives only the first few items
         for at, item in enumerate(islice(items, _MOST_ITEMS_NAMED)):
-            if type(item) in ABSENT and id(item.buffer) not in ranks:
+            if type(item) in FAKE_TYPES and id(item.buffer) not in ranks:
                 ranks[id(item.buffer)], item.buffer.label.name = False, f"{path}[{at}]"
     for path, buffer in holders:  # an object that a call has changed holds its earlier buffer
         for held in buffer.holds:

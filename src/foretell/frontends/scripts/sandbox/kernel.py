@@ -8,8 +8,8 @@ import os
 import struct
 import sys
 
-from foretell.frontends.scripts.guard import call_filter
-from foretell.frontends.scripts.guard.system import call
+from foretell.frontends.scripts.sandbox import call_filter
+from foretell.frontends.scripts.sandbox.system import call
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _PATH_BENEATH = 1
@@ -29,7 +29,7 @@ def missing_support() -> str | None:
     if sys.platform != "linux":
         return "only Linux can keep a script from writing"
     if os.uname().machine not in call_filter.MACHINES or sys.maxsize < 2**32:
-        return "the guard against writes needs a 64-bit Python on x86-64 or ARM"
+        return "the sandbox needs a 64-bit Python on x86-64 or ARM"
     if not os.path.isdir("/proc/self/fd"):
         return "/proc is not mounted"
     try:
@@ -45,7 +45,7 @@ def restrict(scratch: str) -> None:
     if reason := missing_support():
         raise OSError(reason)
     if len(os.listdir("/proc/self/task")) > 1:
-        raise OSError("the guard would not hold for the threads that are already running")
+        raise OSError("the sandbox would not hold for the threads that are already running")
     version = _landlock_version()
     call("prctl", _NO_NEW_PRIVILEGES, 1, 0, 0, 0, returns=ctypes.c_int)
     _write_only_in(scratch, version)

@@ -11,7 +11,7 @@ from textwrap import dedent
 
 import pytest
 
-from foretell.frontends.scripts.guard import STDERR, missing_support
+from foretell.frontends.scripts.sandbox import STDERR, missing_support
 
 pytestmark = pytest.mark.skipif(
     bool(missing_support()) and "CI" not in os.environ, reason=str(missing_support())
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(
 
 PRELUDE = """
 import ctypes, os, sys
-from foretell.frontends.scripts.guard import confine, kernel
+from foretell.frontends.scripts.sandbox import confine, kernel
 SCRATCH = sys.argv[1]
 libc = ctypes.CDLL(None)
 

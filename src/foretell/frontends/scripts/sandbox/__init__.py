@@ -5,8 +5,8 @@ The kernel refuses such system calls. So that the script can continue, its write
 an overlay in a scratch folder. This protects against accidents, not against a hostile script.
 """
 
-from foretell.frontends.scripts.guard.confining import STDERR, confine
-from foretell.frontends.scripts.guard.kernel import missing_support
-from foretell.frontends.scripts.guard.writes import Writes
+from foretell.frontends.scripts.sandbox.confining import STDERR, confine
+from foretell.frontends.scripts.sandbox.kernel import missing_support
+from foretell.frontends.scripts.sandbox.writes import Writes
 
 __all__ = ["STDERR", "Writes", "confine", "missing_support"]

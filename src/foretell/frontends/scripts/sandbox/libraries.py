@@ -14,10 +14,10 @@ from importlib import import_module
 from types import FrameType
 from typing import Any
 
-from foretell.frontends.scripts.guard.file_calls import replace_everywhere
-from foretell.frontends.scripts.guard.overlay import Overlay
-from foretell.frontends.scripts.guard.system import call
-from foretell.frontends.scripts.guard.writes import Writes
+from foretell.frontends.scripts.sandbox.file_calls import replace_everywhere
+from foretell.frontends.scripts.sandbox.overlay import Overlay
+from foretell.frontends.scripts.sandbox.system import call
+from foretell.frontends.scripts.sandbox.writes import Writes
 
 _SENDING = ("connect", "sendto", "getaddrinfo", "gethostbyname", "gethostbyaddr", "getnameinfo")
 _NETWORK_EVENTS = frozenset(f"socket.{x}" for x in (*_SENDING, "sendmsg", "__new__"))

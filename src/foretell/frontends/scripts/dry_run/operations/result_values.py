@@ -11,16 +11,16 @@ import numpy as np
 from foretell.frontends.scripts.dry_run.operations.modelling import FILLS
 from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.calls import Call, leaves
-from foretell.frontends.scripts.dry_run.values.outlines import Outline
+from foretell.frontends.scripts.dry_run.values.specs import ArraySpec
 from foretell.ops.roles import Role
 
 _LONGEST_AXIS = 32
 
 
-def elements_made(call: Call, role: Role | None, result: Outline) -> Any:
+def elements_made(call: Call, role: Role | None, result: ArraySpec) -> Any:
     """Returns the result's sample values, or else the first operand's. The call's arrays are
     specs."""
-    arrays = [x for x in call.leaves() if type(x) is Outline]
+    arrays = [x for x in call.leaves() if type(x) is ArraySpec]
     try:
         found = _elements(call, role, result, arrays)
     except (ValueError, TypeError, IndexError, ArithmeticError):
@@ -32,7 +32,7 @@ def elements_made(call: Call, role: Role | None, result: Outline) -> Any:
     return elements.converted(found if is_sample else elements.sample_of(found), result.dtype)
 
 
-def _elements(call: Call, role: Role | None, result: Outline, arrays: list[Outline]) -> Any:
+def _elements(call: Call, role: Role | None, result: ArraySpec, arrays: list[ArraySpec]) -> Any:
     if call.function in FILLS:
         fill = FILLS[call.function]
         return _elements_of(
@@ -64,16 +64,16 @@ def _elements(call: Call, role: Role | None, result: Outline, arrays: list[Outli
 
 
 def _elements_of(value: Any) -> Any:
-    return value.elements if type(value) is Outline else np.asarray(value)
+    return value.elements if type(value) is ArraySpec else np.asarray(value)
 
 
 def _own_elements(value: Any) -> Any:
     if type(value) is np.ndarray and value.ndim:
         return elements.sample_of(value)
-    return value.elements.copy() if type(value) is Outline else value
+    return value.elements.copy() if type(value) is ArraySpec else value
 
 
-def _reduced(call: Call, role: Role, result: Outline, operand: Outline) -> Any:
+def _reduced(call: Call, role: Role, result: ArraySpec, operand: ArraySpec) -> Any:
     """Applies the reduction to a small array, and scales the result if it is a sum."""
     terms = prod(operand.shape) / max(prod(result.shape), 1)
     if call.name.rpartition(".")[2] in ("sum", "count_nonzero") or call.name == "np.add.reduce":

@@ -21,7 +21,7 @@ from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.calls import Call, leaves, mapped
 from foretell.frontends.scripts.dry_run.values.fake_arrays import BINARY
 from foretell.frontends.scripts.dry_run.values.objects import arrays_in, shape_of
-from foretell.frontends.scripts.dry_run.values.outlines import Access, Outline
+from foretell.frontends.scripts.dry_run.values.specs import Access, ArraySpec
 
 _READING = re.compile("read|load|from|scan", re.IGNORECASE)
 _LEAST_FILE_BYTES = 4e6
@@ -123,13 +123,13 @@ def may_change_receiver(call: Call) -> bool:
 
 
 def with_copied_receiver(call: Call) -> Call:
-    if may_change_receiver(call) and type(call.args[0]) not in (Outline, Factory, np.ndarray):
+    if may_change_receiver(call) and type(call.args[0]) not in (ArraySpec, Factory, np.ndarray):
         with suppress(Exception):  # an open file cannot be copied
             return call._replace(args=(copy.deepcopy(call.args[0]), *call.args[1:]))
     return call
 
 
-class StandIns:
+class SampleInputs:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._kept: dict[Any, tuple[Ran, float]] = {}
@@ -149,17 +149,17 @@ class StandIns:
             own = dict(zip(factory.shape or (), shape_of(value) or (), strict=False))
             sizing = own | {k: x for k, x in ran.sizing.items() if k not in own} | sizing
 
-        def stand_in(value: Any) -> Any:
+        def sample_input(value: Any) -> Any:
             if id(value) not in made:
                 made[id(value)] = self._shrunk(value, sizing, len(made))
             return made[id(value)]
 
         call = source.call
         options = {
-            k: x if _NO_LENGTHS.search(k) and type(x) is int else mapped(stand_in, x)
+            k: x if _NO_LENGTHS.search(k) and type(x) is int else mapped(sample_input, x)
             for k, x in call.kwargs.items()
         }
-        args = mapped(stand_in, call.args)
+        args = mapped(sample_input, call.args)
         built = Call(call.function, args, options)
         return with_copied_receiver(built) if copies else built, sizing
 
@@ -186,7 +186,7 @@ class StandIns:
 
     def _shrunk(self, value: Any, sizing: Sizing, seed: int) -> Any:
         kind = type(value)
-        if kind is Outline:
+        if kind is ArraySpec:
             return self._array(value, sizing, seed)
         if kind is Table:
             return self._head(Table(value.path, sizing.get(value.rows, value.rows)), value.rows)
@@ -216,17 +216,15 @@ class StandIns:
             return value.tocsr()[key].asformat(value.format)
         return getattr(value, "iloc", value)[key if len(key) > 1 else key[0]]
 
-    def _array(self, outline: Outline, sizing: Sizing, seed: int) -> Any:
-        shape = [sizing.get(x, x) for x in outline.shape]
+    def _array(self, spec: ArraySpec, sizing: Sizing, seed: int) -> Any:
+        shape = [sizing.get(x, x) for x in spec.shape]
         if not shape:
-            value = outline.elements[elements.COUNT // 2]
-            return value.item() if outline.is_weak else value
+            value = spec.elements[elements.COUNT // 2]
+            return value.item() if spec.is_weak else value
         order = np.argsort(
-            [-abs(x) for x in outline.strides or ()] or range(len(shape)), kind="stable"
+            [-abs(x) for x in spec.strides or ()] or range(len(shape)), kind="stable"
         )
-        array = elements.filled(
-            _within(outline.elements, sizing), [shape[at] for at in order], seed
-        )
+        array = elements.filled(_within(spec.elements, sizing), [shape[at] for at in order], seed)
         array = array.transpose(np.argsort(order))
         if (
             self.are_definite

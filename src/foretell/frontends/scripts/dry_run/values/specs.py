@@ -34,7 +34,7 @@ def method(name: str) -> Access:
     return Access((name,), operator.call)
 
 
-class Outline(NamedTuple):
+class ArraySpec(NamedTuple):
     """Everything that is known about a fake array."""
 
     shape: tuple[int, ...]
@@ -45,11 +45,11 @@ class Outline(NamedTuple):
     """Whether the value is a Python number, which adopts the dtype of an array."""
 
     @staticmethod
-    def of(array: Any) -> Outline:
+    def of(array: Any) -> ArraySpec:
         """Describes a real array."""
         strides = tuple(x // max(array.itemsize, 1) for x in array.strides)
         layout = PACKED if array.flags.c_contiguous else strides
-        return Outline(array.shape, array.dtype, layout, typical.sample_of(array))
+        return ArraySpec(array.shape, array.dtype, layout, typical.sample_of(array))
 
     @property
     def bytes(self) -> int:

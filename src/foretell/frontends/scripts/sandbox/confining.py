@@ -8,9 +8,9 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from foretell.frontends.scripts.guard import file_calls, inherited, kernel, libraries
-from foretell.frontends.scripts.guard.overlay import LARGEST_FILE, Overlay
-from foretell.frontends.scripts.guard.writes import Writes
+from foretell.frontends.scripts.sandbox import file_calls, inherited, kernel, libraries
+from foretell.frontends.scripts.sandbox.overlay import LARGEST_FILE, Overlay
+from foretell.frontends.scripts.sandbox.writes import Writes
 
 STDERR = "stderr"
 """The file in the scratch folder that receives standard error. Standard output is dropped."""

@@ -17,11 +17,11 @@ from foretell.frontends.scripts.dry_run.values.variables import variables
 
 _LONGEST_AXIS_WITH_ELEMENTS = 2**16
 
-Loans = dict[int, tuple[Any, FakeArray]]
+Substitutes = dict[int, tuple[Any, FakeArray]]
 """Each substitute with its fake array, by the id of the substitute."""
 
 
-def lend(run: Run) -> Loans:
+def substitute_real_arrays(run: Run) -> Substitutes:
     real: dict[int, tuple[Any, FakeArray]] = {}
     for variable in [*variables(run.is_own)]:
         fake = variable.value
@@ -29,19 +29,19 @@ def lend(run: Run) -> Loans:
             if id(fake) not in real:
                 real[id(fake)] = _overlapping(fake), fake
             variable.assign(real[id(fake)][0])
-            run.has_false_values = True
+            run.has_made_up_values = True
     return {id(array): (array, fake) for array, fake in real.values() if fake.shape}
 
 
-def take_back(run: Run, loans: Loans) -> None:
-    for variable in [*variables(run.is_own)] if loans else ():
-        if id(variable.value) in loans and not isinstance(variable.holder, tuple):
-            variable.assign(loans[id(variable.value)][1])
+def restore_fake_arrays(run: Run, substitutes: Substitutes) -> None:
+    for variable in [*variables(run.is_own)] if substitutes else ():
+        if id(variable.value) in substitutes and not isinstance(variable.holder, tuple):
+            variable.assign(substitutes[id(variable.value)][1])
 
 
 def _overlapping(fake: FakeArray) -> Any:
     if not fake.shape:
-        return fake.typical_value
+        return fake.sample_value
     steps = [x <= _LONGEST_AXIS_WITH_ELEMENTS for x in fake.shape]
     length = 1 + sum(x * step for x, step in zip(fake.shape, steps, strict=True))
     strides = [step * fake.dtype.itemsize for step in steps]

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from functools import partial, update_wrapper
 from typing import Any, Self
 
-from foretell.frontends.scripts.guard.overlay import AnyPath, Overlay, failure, make_folders
+from foretell.frontends.scripts.sandbox.overlay import AnyPath, Overlay, failure, make_folders
 
 _READERS = ("stat", "access", "statvfs", "listxattr", "getxattr")
 _READERS_OF_LINKS = ("lstat", "readlink")

@@ -11,8 +11,8 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from foretell.frontends.scripts.guard.overlay import Overlay, path_of
-from foretell.frontends.scripts.guard.system import call
+from foretell.frontends.scripts.sandbox.overlay import Overlay, path_of
+from foretell.frontends.scripts.sandbox.system import call
 
 _FIXED, _NO_RESERVE, _MOVE_TO = 0x10, 0x4000, 0b11
 _MEMORY_DEVICES = 1

@@ -8,9 +8,9 @@ import os
 import struct
 from collections.abc import Iterable, Iterator
 
-from foretell.frontends.scripts.guard import call_numbers
-from foretell.frontends.scripts.guard.call_numbers import OTHERS
-from foretell.frontends.scripts.guard.system import call
+from foretell.frontends.scripts.sandbox import call_numbers
+from foretell.frontends.scripts.sandbox.call_numbers import OTHERS
+from foretell.frontends.scripts.sandbox.system import call
 
 MACHINES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 """The supported architectures with the kernel's tags for them, in the order of `call_numbers`."""

@@ -13,11 +13,11 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensor
 
 from foretell.forecast.external import Result
-from foretell.frontends.scripts.dry_run.operations.following import Following
+from foretell.frontends.scripts.dry_run.operations.simulator import Simulator
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.tensors.data_sizes import fake_array
 from foretell.frontends.scripts.dry_run.tensors.fakes import replaced
-from foretell.frontends.scripts.dry_run.tensors.mode import Mode, typical_value
+from foretell.frontends.scripts.dry_run.tensors.mode import Mode, sample_value
 from foretell.frontends.scripts.dry_run.tensors.patching import wrap
 from foretell.frontends.scripts.dry_run.tensors.storages import Storages, is_dense
 from foretell.frontends.scripts.dry_run.values import elements
@@ -29,9 +29,9 @@ _ITEMS_LOOKED_AT = 4
 _MOST_ELEMENTS_CLEARED = 2**20
 
 
-class Crossing:
-    def __init__(self, run: Run, following: Following, mode: Mode, storages: Storages) -> None:
-        self._run, self._following, self._mode, self._storages = run, following, mode, storages
+class Conversions:
+    def __init__(self, run: Run, simulator: Simulator, mode: Mode, storages: Storages) -> None:
+        self._run, self._simulator, self._mode, self._storages = run, simulator, mode, storages
 
     def install(self) -> None:
         for name in ("tensor", "as_tensor", "asarray", "from_numpy"):
@@ -66,13 +66,15 @@ class Crossing:
             self._storages.share(new, record)
         original.__set__(tensor, new)
 
-    def _is_absent(self, tensor: Any) -> bool:
+    def _lacks_values(self, tensor: Any) -> bool:
         is_asked = is_dense(tensor) and not (tensor.is_meta or self._mode.is_at_work)
-        return is_asked and self._storages.of(tensor).is_absent
+        return is_asked and self._storages.of(tensor).lacks_values
 
     def number(self, value: Any) -> Any:
         """Converts a one-element tensor that lacks its value into a fake number."""
-        if not (isinstance(value, torch.Tensor) and value.numel() == 1 and self._is_absent(value)):
+        if not (
+            isinstance(value, torch.Tensor) and value.numel() == 1 and self._lacks_values(value)
+        ):
             return value
         self._run.ledger.pause()
         try:
@@ -89,18 +91,16 @@ class Crossing:
     def _index(self, original: Any, tensor: Any) -> Any:
         if tensor.is_floating_point() or (number := self.number(tensor)) is tensor:
             return original(tensor)
-        return self._following.count(number)
+        return self._simulator.count(number)
 
     def for_torch(self, value: Any) -> Any:
         """Converts a fake operand into a tensor or a number that PyTorch accepts."""
         if type(value) is FakeArray:
-            self._run.has_false_values = True
+            self._run.has_made_up_values = True
             if value.shape:
                 return self._from_array(value)
             is_count = value.dtype.kind in "iu"
-            return (
-                self._following.count(value) if is_count else np.array(value.typical_value).item()
-            )
+            return self._simulator.count(value) if is_count else np.array(value.sample_value).item()
         if type(value) in (list, tuple) and _holds_fake(value):
             return type(value)(map(self.for_torch, value))
         return value
@@ -109,7 +109,7 @@ class Crossing:
         """Converts a tensor that NumPy would treat as an array or an index."""
         if not issubclass(type(value), torch.Tensor) or value.is_cuda or value.requires_grad:
             return value
-        if value.dim() or self._is_absent(value):
+        if value.dim() or self._lacks_values(value):
             return value.numpy()
         return value.numpy()[()]
 
@@ -118,12 +118,12 @@ class Crossing:
         dtype, ledger = getattr(torch, array.dtype.name), self._run.ledger
         ledger.pause()
         try:
-            strides = array.outline.steps
+            strides = array.spec.steps
             if min(strides) < 0:
                 raise ValueError("tensors with negative strides are not supported")
             tensor = torch.empty_strided(array.shape, strides, dtype=dtype, device="cpu")
             record = self._storages.of(tensor)
-            record.is_absent, record.borrowed = True, array.buffer
+            record.lacks_values, record.borrowed = True, array.buffer
             record.entry = array.buffer.entry
             if type(tensor) is not FakeTensor:
                 with torch._C._DisableTorchDispatch():
@@ -134,38 +134,40 @@ class Crossing:
 
     def _from_data(self, copies: bool, original: Any, *args: Any, **options: Any) -> Any:
         data, *rest = args or (options.pop("data", None),)
-        device, twin = options.get("device"), self._following.twin_of(data)
+        device, shadow = options.get("device"), self._simulator.shadow_of(data)
         if device is None and original is not _FROM_NUMPY and not isinstance(data, torch.Tensor):
             device = torch.empty(0).device if torch._C._len_torch_function_stack() else None
         if device is not None and torch.device(device).type == "cuda":
             wanted = options.pop("requires_grad", False)
             on_host = self._from_data(False, original, data, *rest, **options | {"device": "cpu"})
             return on_host.to(device).requires_grad_(wanted or on_host.requires_grad)
-        is_absent = type(twin) is FakeArray or (type(data) in (list, tuple) and _holds_fake(data))
-        if type(data) in (list, tuple) and data and getattr(data[0], "ndim", 0) and is_absent:
+        lacks_values = type(shadow) is FakeArray or (
+            type(data) in (list, tuple) and _holds_fake(data)
+        )
+        if type(data) in (list, tuple) and data and getattr(data[0], "ndim", 0) and lacks_values:
             data, copies = torch.stack([torch.as_tensor(x) for x in data]), False
-        elif type(twin) is FakeArray and twin.shape:
-            data = self._from_array(twin)
+        elif type(shadow) is FakeArray and shadow.shape:
+            data = self._from_array(shadow)
         else:
-            is_absent |= type(data) in (list, tuple) and any(map(self._is_false, data[:1]))
-            data = replaced(_typical, data, FakeArray | FakeTensor) if is_absent else data
+            lacks_values |= type(data) in (list, tuple) and any(map(self._is_made_up, data[:1]))
+            data = replaced(_sample_value, data, FakeArray | FakeTensor) if lacks_values else data
             tensor = original(data, *rest, **options)
-            if is_absent:
-                self._storages.of(tensor).is_absent = True
+            if lacks_values:
+                self._storages.of(tensor).lacks_values = True
             return tensor
         tensor = data.to(options.get("dtype") or next(iter(rest), None) or data.dtype, copy=copies)
         return tensor.requires_grad_(bool(options.get("requires_grad")))
 
-    def _is_false(self, value: Any) -> bool:
-        return isinstance(value, torch.Tensor) and self._is_absent(value)
+    def _is_made_up(self, value: Any) -> bool:
+        return isinstance(value, torch.Tensor) and self._lacks_values(value)
 
     def _numpy(self, original: Any, tensor: Any, *, force: bool = False) -> Any:
         if tensor.is_cuda and not force:
             raise TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu()")
-        if not self._is_absent(tensor) or (tensor.requires_grad and not force):
+        if not self._lacks_values(tensor) or (tensor.requires_grad and not force):
             with torch._C._DisableTorchDispatch():
                 return original(tensor, force=force)
-        with self._run.own_work(), torch._C._DisableTorchDispatch():
+        with self._run.bookkeeping(), torch._C._DisableTorchDispatch():
             dtype = original(torch.empty(0, dtype=tensor.dtype, device="cpu")).dtype
             spread = elements.shuffled((np.arange(elements.COUNT) + 0.5) / elements.COUNT, 1)
             typical = spread if dtype.kind in "fc" else spread < 0.5
@@ -181,18 +183,21 @@ class Crossing:
 
     def _list(self, original: Any, tensor: Any) -> Any:
         if type(tensor) is not FakeTensor:
-            self._run.has_false_values |= self._is_absent(tensor)
+            self._run.has_made_up_values |= self._lacks_values(tensor)
             with torch._C._DisableTorchDispatch():
                 return original(tensor)
         run = self._run
         if max(tensor.shape, default=0) > _LONGEST_LIST:
             run.stop(f"it makes a list of {tensor.numel():,} items, which the dry run cannot hold")
-        run.has_false_values, made = True, typical_value(tensor.dtype)
+        run.has_made_up_values, made = True, sample_value(tensor.dtype)
         for length in reversed(tensor.shape):
             made = [made] * length
         if tensor.dim():
             size = tensor.numel() * 40.0 - 8 * len(made)
-            run.memory.padded[id(made)] = made, run.memory.new_buffer(Result(None, "list", size))
+            run.memory.padded_containers[id(made)] = (
+                made,
+                run.memory.new_buffer(Result(None, "list", size)),
+            )
         return made
 
     def _size(self, original: Any, tensor: Any) -> int:
@@ -232,8 +237,8 @@ def _untouched_like(shape: Any, dtype: Any) -> Any:
     return (torch.zeros if small else torch.empty)(shape, dtype=dtype, device="cpu")
 
 
-def _typical(value: Any) -> Any:
-    return value.typical_value if type(value) is FakeArray else value.item()
+def _sample_value(value: Any) -> Any:
+    return value.sample_value if type(value) is FakeArray else value.item()
 
 
 def _holds_fake(items: Any) -> bool:

@@ -9,7 +9,7 @@ import stat
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from foretell.frontends.scripts.guard.overlay import AnyPath, Overlay, mode_of
+from foretell.frontends.scripts.sandbox.overlay import AnyPath, Overlay, mode_of
 
 _LOOKS_LIKE_PATH = r"/|\.[A-Za-z]\w{0,11}$"
 _NAMES_A_PATH = r"path|file(_?name)?$|fname|dir$|folder|where"
