@@ -245,6 +245,22 @@ def converted(column: Column, column_type: str, name: str = "") -> Column:
     return map_distinct(column, convert, column_type)
 
 
+def numbers_in(column: Column) -> Column:
+    """The column as float64, missing wherever its text is not a number."""
+    if type_name(column.type) == "STRING":  # so that words are not parsed one by one
+        column = unless(pc.invert(pc.match_substring_regex(column, r"(?i)\d|inf")), column)
+    claim(2 * ELEMENT_BYTES * len(column))
+    try:
+        return _widened(column)
+    except pa.ArrowInvalid:
+        return map_distinct(column, lambda text: spellings.parse_number(text.strip()), "FP64")
+
+
+def is_exact(numbers: Column) -> Column:
+    """Whether each double is present, and too small to be a rounded integer."""
+    return pc.fill_null(pc.less(pc.abs(numbers), 2.0**53), False)
+
+
 def as_doubles(column: Column, name: str = "") -> Dense:
     """The column as a float64 array, with NaN for a missing element."""
     numbers = pc.fill_null(converted(column, "FP64", name), math.nan)

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 from foretell.ir.info import ELEMENT_BYTES, Info
 from foretell.ir.sizes import Size
-from foretell.ops.frame_columns import BYTES_TO_CONVERT_AN_ELEMENT, Frame, quoted
-from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN, type_name
-from foretell.ops.operator import Context, Operator
+from foretell.ops.frame_columns import BYTES_TO_CONVERT_AN_ELEMENT
+from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
+from foretell.ops.operator import Operator
 from foretell.ops.parameters import FRAME, OperandError, Parameter
 from foretell.ops.partition import Partition, unsplittable
-from foretell.ops.spellings import plain_number
 from foretell.ops.storage import densified_bytes
 from foretell.ops.values import frame_info
 from foretell.ops.work import CostRule, Pace, Work
 
 X = Parameter("x", FRAME)
-_ROWS_JUDGED = 20
 
 
 def form_of(operator: Operator, **changes: Any) -> Operator:
@@ -80,18 +77,3 @@ def require_entry_per_column(owner: str, frame: Info, row: Info) -> None:
         raise OperandError(
             f"{owner} needs one row with an entry for each column of {{0}}, but got {{1}}"
         )
-
-
-def warn_of_text_order(context: Context, frame: Frame, positions: Iterable[int]) -> None:
-    """Warns of the first of these columns that holds numbers as text, as a CSV file's columns do
-    by default."""
-    for at in positions:
-        column = frame.column(at)
-        texts = column[:_ROWS_JUDGED].to_pylist() if type_name(column.type) == "STRING" else []
-        if any(texts) and all(plain_number(x.strip()) for x in texts if x):
-            context.warn(
-                f"the column {quoted(frame.field(at).name)} holds numbers as text, and as text "
-                '"9" is above "10"; to compare or sort them as numbers, use as.matrix, '
-                "or read the file with a schema"
-            )
-            return

@@ -125,19 +125,35 @@ def test_errors(result, script, message):
 
 @pytest.mark.parametrize("execution", ["hybrid", "streamed"])
 @pytest.mark.parametrize(
-    ("expression", "warns"),
+    ("expression", "expected"),
     [
-        ('F[, "price"] > 10', True),
-        ('F[, "count"] <= F[, "price"]', True),
-        ("order(target=F, by=2)", True),
-        ('F[, "price"] > "10"', False),
-        ('F[, "price"] == 9', False),
-        ('F[, "count"] > 10', False),
-        ("order(target=F, by=1)", False),
+        ('F[, "price"] > 10', [0, 1, 0, 0, 1, 0]),
+        ('F[, "price"] <= 10', [1, 0, 0, 0, 0, 1]),
+        ('F[, "price"] == 10', [0, 0, 0, 0, 0, 1]),
+        ('F[, "price"] != 10', [1, 1, 1, 1, 1, 0]),
+        ('F[, "count"] < F[, "price"]', [0, 1, 0, 0, 1, 1]),
+        ('F[, "price"] > F[, "cost"]', [0, 1, 0, 1, 1, 0]),
+        ('F[, "price"] == F[, "cost"]', [0, 0, 0, 0, 0, 0]),
+        ('F[, "price"] > "10"', [1, 0, 0, 1, 0, 1]),
+        ('F[, "key"] == 9007199254740993', [0, 1, 0, 0, 0, 0]),
+        ('F[, "key"] > 9007199254740992', [0, 1, 0, 0, 0, 1]),
+        ("order(target=F, by=1, index.return=TRUE)", [1, 6, 2, 5, 4, 3]),
+        ("order(target=F, by=1, decreasing=TRUE, index.return=TRUE)", [5, 2, 6, 1, 4, 3]),
+        ("order(target=F, by=seq(4, 3), index.return=TRUE)", [5, 3, 4, 1, 2, 6]),
+        ("order(target=F, by=5, index.return=TRUE)", [6, 2, 3, 1, 5, 4]),
     ],
 )
-def test_numbers_that_are_ordered_as_text_get_a_warning(expression, warns, execution, capsys):
-    table = pa.table({"name": ["a", "7", "b"], "price": ["9", None, "10.5"], "count": [1, 2, 3]})
+def test_numbers_in_text_are_compared_and_sorted_by_value(expression, expected, execution):
+    table = pa.table(
+        {
+            "price": ["9", " 10.5", None, "unknown", "1,234.5", "10.00"],
+            "cost": ["10", "2", "1", "free", "999", "10"],
+            "count": [10, 2, 3, 4, 1, 6],
+            "key": ["9007199254740992", "9007199254740993", "1.0", "1", "01", "1e400"],
+            "name": ["Nan", "9", "Ann", "ivy", "Zoe", "10"],
+        }
+    )
     settings = ft.Settings(execution=execution, block_rows=2)
-    ft.compile(f"R = {expression}", inputs={"F": table}, outputs=["R"], settings=settings).run()
-    assert capsys.readouterr().err.count('"price" holds numbers as text') == warns
+    script = f"R = as.matrix({expression})"
+    result = ft.compile(script, inputs={"F": table}, outputs=["R"], settings=settings).run()
+    assert result["R"].ravel().tolist() == expected

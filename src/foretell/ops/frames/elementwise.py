@@ -11,25 +11,21 @@ from foretell.ops.frame_columns import (
     converted,
     element_as,
     in_common_type,
+    is_exact,
     is_missing,
     make_frame,
+    numbers_in,
     parse_number,
     repeated,
     scalar_column,
     with_columns,
     with_element_where,
 )
-from foretell.ops.frame_family import (
-    X,
-    by_rows_of_each_frame,
-    form_of,
-    warn_of_text_order,
-    without_text,
-)
+from foretell.ops.frame_family import X, by_rows_of_each_frame, form_of, without_text
 from foretell.ops.frame_schema import type_name
 from foretell.ops.matrices import logic
 from foretell.ops.number_text import format_scalar
-from foretell.ops.operator import Context, Operator
+from foretell.ops.operator import Operator
 from foretell.ops.parameters import FRAME, SCALAR, Accepts, OperandError, Parameter
 from foretell.ops.values import Value, is_scalar
 from foretell.support.lazy import pa, pc
@@ -37,9 +33,22 @@ from foretell.support.lazy import pa, pc
 _FRAME_OR_SCALAR = Accepts("a frame or a scalar", frozenset({Kind.FRAME, Kind.SCALAR}))
 
 
-def _comparison(operator: Operator, arrow_function: str) -> Operator:
-    """Columns compare as numbers, unless either holds strings."""
+def _compared(function: str, x: Column, y: Column, *, is_quoted: bool) -> Column:
+    """Applies an Arrow comparison. Text that spells a number is compared as that number, since
+    that is how a CSV file's columns are read. `is_quoted` says that `y` is a string scalar."""
+    types = {type_name(x.type), type_name(y.type)}
+    is_ordering, are_texts = function not in ("equal", "not_equal"), types == {"STRING"}
+    plainly = pc.call_function(function, in_common_type([x, y]))
+    if "STRING" not in types or "BOOLEAN" in types or is_quoted or (are_texts and not is_ordering):
+        return plainly
+    left, right = numbers_in(x), numbers_in(y)
+    # Long integers that round to the same double are told apart by their digits.
+    is_rounded = pc.and_(pc.and_not(pc.equal(left, right), is_exact(left)), pc.is_finite(left))
+    by_value = pc.if_else(is_rounded, plainly, pc.call_function(function, [left, right]))
+    return by_value if is_ordering and not are_texts else pc.coalesce(by_value, plainly)
 
+
+def _comparison(operator: Operator, arrow_function: str) -> Operator:
     def rule(x: Info, y: Info) -> Info:
         if y.has_elements and (x.rows.differs(y.rows) or x.cols.differs(y.cols)):
             raise OperandError(
@@ -47,30 +56,23 @@ def _comparison(operator: Operator, arrow_function: str) -> Operator:
             )
         return without_text(x)
 
-    def compare(x: Column, y: Column) -> Column:
-        known = pc.call_function(arrow_function, in_common_type([x, y]))
+    def compare(x: Column, y: Column, *, is_quoted: bool) -> Column:
+        known = _compared(arrow_function, x, y, is_quoted=is_quoted)
         # A missing element equals only another, and is neither less nor greater than a value.
         both_missing = pc.and_(pc.is_null(x), pc.is_null(y))
         if arrow_function == "not_equal":
             return pc.coalesce(known, pc.invert(both_missing))
         return pc.coalesce(known, both_missing if "equal" in arrow_function else False)
 
-    def kernel(context: Context, x: Frame, y: Value) -> Frame:
+    def kernel(x: Frame, y: Value) -> Frame:
         rows, cols = x.shape
-        if arrow_function not in ("equal", "not_equal") and not isinstance(y, str):
-            for frame in [x] if is_scalar(y) else [x, y]:
-                warn_of_text_order(context, frame, range(cols))
         others = [repeated(scalar_column(y), rows)] * cols if is_scalar(y) else y.columns
-        return make_frame(list(map(compare, x.columns, others)), rows)
+        pairs = zip(x.columns, others, strict=True)
+        return make_frame([compare(*pair, is_quoted=isinstance(y, str)) for pair in pairs], rows)
 
     parameters = (X, Parameter("y", _FRAME_OR_SCALAR))
     return form_of(
-        operator,
-        parameters=parameters,
-        rule=rule,
-        kernel=kernel,
-        partition=by_rows_of_each_frame,
-        needs_context=True,
+        operator, parameters=parameters, rule=rule, kernel=kernel, partition=by_rows_of_each_frame
     )
 
 

@@ -5,16 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from foretell.ir.info import UNKNOWN, Info, matrix_info
-from foretell.ops.frame_columns import Column, Frame, make_frame
-from foretell.ops.frame_family import (
-    form_of,
-    part_of,
-    per_element,
-    same_elements,
-    warn_of_text_order,
-)
+from foretell.ops.frame_columns import Column, Frame, is_exact, make_frame, numbers_in, unless
+from foretell.ops.frame_family import form_of, part_of, per_element, same_elements
+from foretell.ops.frame_schema import type_name
 from foretell.ops.matrices import selection
-from foretell.ops.operator import Context
 from foretell.ops.values import Matrix, Value
 from foretell.support.lazy import np, pa, pc
 
@@ -35,13 +29,19 @@ def _order_rule(target: Info, by: Info, decreasing: Info, index_return: Info) ->
     return result if index_return.value else same_elements(target)
 
 
-def _order(
-    context: Context, target: Frame, by: Value, decreasing: bool, index_return: bool
-) -> Value:
+def _sort_keys(column: Column) -> list[Column]:
+    """Text that is mostly numbers is sorted by their values. Its words come after them."""
+    if type_name(column.type) == "STRING":
+        numbers = numbers_in(column)
+        if 2 * pc.count(numbers).as_py() > pc.count(column).as_py():
+            return [numbers, unless(is_exact(numbers), column)]
+    return [column]
+
+
+def _order(target: Frame, by: Value, decreasing: bool, index_return: bool) -> Value:
     """Missing elements come last in either direction."""
-    key_columns = selection.key_columns(by, target.num_columns)
-    warn_of_text_order(context, target, key_columns)
-    keys = make_frame([target.column(at) for at in key_columns], target.num_rows)
+    columns = map(target.column, selection.key_columns(by, target.num_columns))
+    keys = make_frame([key for x in columns for key in _sort_keys(x)], target.num_rows)
     direction = "descending" if decreasing else "ascending"
     positions = pc.sort_indices(keys, sort_keys=[(name, direction) for name in keys.column_names])
     if index_return:
@@ -49,9 +49,7 @@ def _order(
     return _rows_at(target, positions)
 
 
-ORDER = form_of(
-    selection.ORDER, rule=_order_rule, kernel=_order, cost=per_element(10), needs_context=True
-)
+ORDER = form_of(selection.ORDER, rule=_order_rule, kernel=_order, cost=per_element(10))
 
 
 def _is_occupied(column: Column) -> Any:
