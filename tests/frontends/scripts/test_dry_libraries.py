@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from foretell.settings import Settings
-from tests.support.dry_runs import dry, whole, write
+from tests.support.dry_runs import MB, dry, whole, write
 
 pytestmark = pytest.mark.usefixtures("guarded")
 
@@ -301,3 +301,18 @@ def test_sparse_matrices_are_named_at_the_peak():
     assert report.alive("B")["bytes"] == pytest.approx(1.6e9, rel=0.1)
     assert (report.alive("A")["bytes"], report.alive("A")["line"]) == (pytest.approx(8e6, 0.01), 2)
     assert report.alive("x")["bytes"] == 8e9
+
+
+def test_freed_real_arrays_do_not_stay_in_the_peak():
+    report = whole("""
+        import numpy as np
+        small = np.ones(1_000_000)
+        np.ones(10**7).sum()
+        for size in range(10**7, 10**7 + 8):
+            parts = [small + at for at in range(5)]
+            kept = small[:20_000].copy()
+            del parts
+            np.cumprod(np.random.rand(size))
+        np.ones(10**8).sum()
+    """)
+    assert report.peak == pytest.approx(8e8 + 50 * MB, abs=50 * MB)

@@ -59,7 +59,9 @@ def forecast_of(run: Run, before: Startup, stop: Stop | None, *, is_call: bool) 
         x.basis is Basis.EXTRAPOLATED and x.scratch_bytes > memory.peak / 5 for x in entries
     )
     high = memory.peak * (_WIDE_MEMORY_MARGIN if is_rough else _MEMORY_MARGIN)
-    doubtful = min(ledger.doubtful_seconds, total - startup)
+    # The ledger's seconds are not yet scaled to an idle CPU of the target machine.
+    scale = sum(seconds) / (sum(max(0.0, x) for x in ledger.seconds) or 1)
+    doubtful = min(ledger.doubtful_seconds * scale, total - startup)
     return ExternalForecast(
         run.job.title,
         run.main,

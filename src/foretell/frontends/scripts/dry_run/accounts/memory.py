@@ -116,6 +116,13 @@ class Memory:
         """Counts as the script's the memory that a library loaded during a run on sample inputs."""
         self._resident += size
 
+    def release_freed_pages(self) -> None:
+        """Returns to the system what the script has freed. Call this during bookkeeping, before
+        any other trimming, which would count those pages as foretell's savings."""
+        before = self.process.resident()
+        self.process.trim()
+        self._resident -= before - self.process.resident()
+
     def held(self) -> float:
         """Returns the bytes that the real run would hold now. Call this during bookkeeping."""
         loaded = self.kept_bytes + self.compiler_bytes

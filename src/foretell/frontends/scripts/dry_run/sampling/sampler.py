@@ -45,6 +45,7 @@ class Sampler:
         values."""
         key = self._run.ledger.current, call.name, *map(_key, call.leaves())
         if key not in self._known:
+            self._run.memory.release_freed_pages()
             source = Source(with_copied_receiver(call))  # as it is before this call
             try:
                 with self._run.unhooked(), warnings.catch_warnings(action="ignore"):
