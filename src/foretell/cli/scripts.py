@@ -24,6 +24,10 @@ class Script:
             )
         if not request.inline and script.endswith(".ipynb"):
             raise UsageError(f"{script} is not DML; in a notebook, use foretell.explain_call")
+        if not request.inline and script.endswith((".sh", ".slurm", ".sbatch")):
+            raise UsageError(
+                f"{script} is a shell script; give foretell the Python or DML script that it starts"
+            )
         self._source = text_source("<script>", script) if request.inline else read_source(script)
 
     def compiled(self, machine: Machine | None = None) -> Program:

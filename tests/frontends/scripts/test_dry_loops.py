@@ -308,15 +308,15 @@ def test_the_arrays_of_skipped_iterations_belong_to_the_line_that_makes_them():
         frames = []
         for step in range(10**6):
             u *= 0.5
-            if step % 100 == 0:
+            if step % 2000 == 0:
                 frame = u + 1
                 frames.append(frame)
         del frame
         movie = np.ones(10**10)
     """)
     frames = report.alive("frames[...]")
-    assert (frames["copies"], frames["line"]) == (pytest.approx(10**4, rel=0.01), 9)
-    assert report.line("if step")["seconds"] < report.line("frame =")["seconds"] / 10
+    assert (frames["copies"], frames["line"]) == (pytest.approx(500, abs=5), 9)
+    assert "first use of memory" not in [x["opcode"] for x in report.line("if step")["operators"]]
 
 
 def test_iterations_that_grow_are_summed_after_a_slow_start():

@@ -265,3 +265,11 @@ def test_options_that_have_no_effect_are_reported(explain):
     text = explain("job.py --gpu l4 --follow absent")[1]
     assert "nothing is put on the GPU" in text
     assert "--follow absent has no effect" in text
+
+
+def test_a_misplaced_option_and_a_shell_script_get_a_hint(explain):
+    assert (
+        "--format is meant for foretell, put it before --" in explain("job.py -- --format slurm")[2]
+    )
+    write("python job.py", "job.sh")
+    assert "job.sh is a shell script" in explain("job.sh")[2]

@@ -222,3 +222,19 @@ def test_a_script_that_demands_cuda_names_the_flag():
 def test_without_pytorch_the_error_says_what_to_install():
     report = dry("import sys\nsys.modules['torch'] = None\nimport torch")
     assert 'pip install ".[torch]"' in report.stop["message"]
+
+
+@pytest.mark.slow
+@needs_torch
+def test_the_hosts_peak_names_the_results_that_came_from_the_gpu():
+    script = """
+        import numpy as np, torch
+        model, scores = torch.nn.Linear(100, 1000).cuda(), []
+        for _ in range(4):
+            with torch.no_grad():
+                scores.append(model(torch.ones(10**5, 100, device="cuda")).cpu().numpy())
+        joined = np.concatenate(scores)
+    """
+    report = whole(script, settings=Settings(gpu="l4"))
+    assert report.alive("scores[...]")["bytes"] == 1.6e9
+    assert report.forecast["peak_shares"] == []

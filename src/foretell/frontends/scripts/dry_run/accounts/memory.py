@@ -16,6 +16,7 @@ from foretell.frontends.scripts.dry_run.accounts.process import Process
 
 FEWEST_BYTES_LISTED = 10**5
 _MOST_POINTS = 2000
+_LEAST_GROWTH_TRIMMED = 2**20
 LEAST_GROWTH_LISTED = 1.005
 """The arrays at the peak are listed again only after the peak has grown by this factor."""
 _SECONDS_FOR_A_REAL_PEAK = 2e-4
@@ -107,7 +108,11 @@ class Memory:
             self.observe(self.process.take_peak() - self._resident, operation)
 
     def after_bookkeeping(self, *, was_long: bool) -> None:
-        self.overhead_bytes += self.process.resident() - self._resident
+        growth = self.process.resident() - self._resident
+        if growth > _LEAST_GROWTH_TRIMMED:  # or foretell's freed pages would pass for the script's
+            self.process.trim()
+            growth = max(self.process.resident() - self._resident, 0.0)
+        self.overhead_bytes += growth
         if was_long:
             self.process.take_peak()
         self._looked_at = perf_counter()
@@ -169,7 +174,7 @@ class Memory:
         alike: defaultdict[LiveArray, list[LiveArray]] = defaultdict(list)
         for label, array in self._at_peak:
             array = array._replace(name=label.name) if label else array
-            in_list = array.name and re.sub(r"\[\d+\]$", "[...]", array.name)
+            in_list = without_position(array.name)
             alike[array._replace(name=in_list, bytes=0, copies=1)].append(array)
         joined = [x[0] for x in alike.values() if len(x) == 1]
         joined += [
@@ -197,6 +202,11 @@ class Memory:
             fours = (curve[at : at + 4] for at in range(0, _MOST_POINTS, 4))
             extremes = ({pick(x, key=lambda y: y[1]) for pick in (min, max)} for x in fours)
             curve[:] = [point for pair in extremes for point in sorted(pair)]
+
+
+def without_position(name: str | None) -> str | None:
+    """Turns `frames[3]` into `frames[...]`, so that the items of a list share one name."""
+    return name and re.sub(r"\[\d+\]$", "[...]", name)
 
 
 def _by_size_and_place(array: LiveArray) -> tuple[Any, ...]:

@@ -86,7 +86,9 @@ def advance(run: Run, amounts: Mapping[Any, float], collected: Sequence[Variable
 def _step(variable: Variable, term: float | None, log_of_factor: float | None) -> None:
     value = variable.value
     if term is not None and abs(value + term) < 2**62:
-        variable.assign(type(value)(value + (round(term) if value == round(value) else term)))
+        variable.assign(
+            type(value)(value + (term if isinstance(value, float | np.floating) else round(term)))
+        )
     elif log_of_factor is not None and isinstance(value, float) and abs(log_of_factor) < 700:
         variable.assign(value * math.exp(log_of_factor))
 

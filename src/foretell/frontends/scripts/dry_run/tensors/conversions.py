@@ -175,7 +175,8 @@ class Conversions:
                 typical = original(tensor, force=True).ravel()
             array = fake_array(self._run, tensor.shape, typical.astype(dtype))
             array.buffer.holds = [tensor.untyped_storage()]
-            array.buffer.entry = self._storages.of(tensor).entry
+            record = self._storages.of(tensor)
+            array.buffer.entry, record.label.numpy_view = record.entry, array.buffer.label
             return array
 
     def _array(self, original: Any, tensor: Any, dtype: Any = None, **_: Any) -> Any:

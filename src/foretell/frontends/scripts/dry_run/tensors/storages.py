@@ -15,7 +15,9 @@ from foretell.frontends.scripts.dry_run.accounts.memory import (
     FEWEST_BYTES_LISTED,
     LEAST_GROWTH_LISTED,
     Buffer,
+    without_position,
 )
+from foretell.frontends.scripts.dry_run.accounts.memory import Label as BufferLabel
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values.variables import variables
 from foretell.frontends.torch.allocators import CONTEXT_BYTES, Heap, bytes_on_card
@@ -38,12 +40,14 @@ class Label:
     """Describes a storage and outlives it, since the purpose may become known only after the
     peak."""
 
-    __slots__ = ("name", "place", "purpose", "result")
+    __slots__ = ("name", "numpy_view", "place", "purpose", "result")
 
     def __init__(self, result: Result, place: Place | None) -> None:
         self.result, self.place = result, place
         self.name: str | None = None
         self.purpose: str | None = None
+        self.numpy_view: BufferLabel | None = None
+        """The label of the array from `.numpy()`, whose name serves if the tensor has none."""
 
 
 class Storage:
@@ -238,7 +242,8 @@ def _described(peak: Peak, labels: Sequence[Label]) -> Peak:
         if label.purpose is not None:
             shares[label.purpose] += label.result.bytes
         is_by_line = label.purpose in (None, ACTIVATIONS)
-        groups[label.purpose or label.name, label.place if is_by_line else None].append(label)
+        name = label.name or without_position(label.numpy_view.name if label.numpy_view else None)
+        groups[label.purpose or name, label.place if is_by_line else None].append(label)
     arrays = [*peak.arrays, *(_joined(*key, x) for key, x in groups.items())]
     arrays = sorted((x for x in arrays if x.bytes >= FEWEST_BYTES_LISTED), key=lambda x: -x.bytes)
     if others := arrays[_MOST_LISTED:]:
