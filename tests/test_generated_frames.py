@@ -114,9 +114,10 @@ def check(seed, steps, on_blocks, folder):
     frame, source = drawn_frame(rng), folder / rng.choice(["in.csv", "in.parquet"])
     write = pyarrow.csv.write_csv if source.suffix == ".csv" else pyarrow.parquet.write_table
     write(frame, source)
-    header = ", header=TRUE" * (source.suffix == ".csv")
+    # By chance the last row may be the sum of the others, and so look like totals.
+    options = ", header=TRUE, footer=0" * (source.suffix == ".csv")
     script = f"""
-    F = read("{source}", data_type="frame"{header})
+    F = read("{source}", data_type="frame"{options})
     {steps(rng, frame)}
     print(toString(F, rows=4))
     print(F)
