@@ -7,6 +7,9 @@ from foretell import Settings, UsageError
 from foretell.cost.machine import Machine
 from foretell.forecast.assumptions import Assumption, parse_assumption
 from foretell.forecast.program import forecast
+from foretell.io.options import Options
+from foretell.io.sampling import sample_file
+from foretell.ir.info import Kind
 from tests.support.scripts import compiled
 
 X = "X = rand(rows=1250000, cols=100)\n"
@@ -157,3 +160,9 @@ def test_a_frame_is_as_large_as_a_sample_of_its_text_suggests(tmp_path):
         text = f'F = read("{path}", data_type="frame", header=FALSE)\nprint(F)'
         peaks.append(foreseen(text).peak_bytes)
     assert peaks[1] - peaks[0] == pytest.approx(500 * 20_000, rel=0.1)
+
+
+def test_line_breaks_in_quotes_are_not_counted_as_rows(tmp_path):
+    (path := tmp_path / "notes.csv").write_text('"called twice,\nno answer",4\nsold,5\n' * 20_000)
+    expected = sample_file(str(path), Options(kind=Kind.FRAME, header=False)).expected
+    assert expected.rows.high == pytest.approx(40_000, rel=0.01)

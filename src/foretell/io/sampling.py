@@ -22,6 +22,7 @@ _PROBES = 8
 _PROBE_BYTES = 2**15
 _MOST_UNPACKED_BYTES = 2**22
 _MOST_FIELDS_PARSED = 20_000
+_MOST_LINES_PARSED = 1000
 _ROOM = 100e6
 PLACE = re.compile(r"\s*(\d{1,15})\s+(\d{1,15})\s")
 _ZERO = re.compile(r'\s*+"?[-+]?0*+[.,]?0*(?:[eE][-+]?\d+)?"?\s*')
@@ -71,9 +72,13 @@ def _table(source: Source, lines: _Lines) -> Sample | None:
 
     options, layout = source.options, find_layout(source)
     cols, data = len(layout.chosen), lines.seen[layout.skip :]
-    rows = max(0, lines.in_all - layout.skip) if options.rows is None else options.rows
+    share = _records_per_line(data, layout.sep)
+    rows = options.rows
+    if rows is None:
+        rows = round(max(0, lines.in_all - layout.skip) * share)
     if options.kind is Kind.FRAME:
-        expected = frame_info(rows, cols, element_bytes=_element_bytes(source, lines, layout.width))
+        element_bytes = _element_bytes(source, lines, layout.width * share)
+        expected = frame_info(rows, cols, element_bytes=element_bytes)
         return Sample(expected, Info(Kind.FRAME))
     most_fields = _MOST_FIELDS_PARSED
     stride = 1 + len(data) * layout.width // most_fields
@@ -88,10 +93,21 @@ def _table(source: Source, lines: _Lines) -> Sample | None:
     return Sample(created_info(rows, cols, density=density), created_info(Size(0, most), cols))
 
 
-def _element_bytes(source: Source, lines: _Lines, cols: int) -> float:
+def _records_per_line(lines: list[str], sep: str | None) -> float:
+    """Below 1 if quoted fields hold line breaks. Only the file's start is known to lie outside
+    quotes, so only that is parsed."""
+    from foretell.io.formats.csv.records import records
+
+    text = "\n".join(lines[:_MOST_LINES_PARSED]).encode()[:_PROBE_BYTES]
+    if b'"' not in text:
+        return 1.0
+    return sum(1 for _ in records(text, sep)) / len(text.splitlines())
+
+
+def _element_bytes(source: Source, lines: _Lines, fields_per_line: float) -> float:
     """Bytes per element of a frame. A field stays text, with an offset, unless a schema converts
     it."""
-    field = sum(len(x.encode()) for x in lines.seen) / max(1, len(lines.seen) * cols)
+    field = sum(len(x.encode()) for x in lines.seen) / max(1, len(lines.seen) * fields_per_line)
     is_text = "STRING" in (source.options.schema or ("STRING",))
     return max(ELEMENT_BYTES, round(field + _OFFSET_BYTES) * is_text)
 
