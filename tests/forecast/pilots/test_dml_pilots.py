@@ -205,6 +205,17 @@ def test_a_library_function_has_a_pilot():
     assert plan.seconds
 
 
+def test_a_library_functions_checks_get_no_notes(explain):
+    np.savetxt("D.csv", np.random.default_rng(0).random((3000, 4)), delimiter=",", fmt="%.4f")
+    script = """D = read("D.csv", data_type="frame", header=FALSE)
+    spec = "{ids: true, bin: [{id: 1, method: equi-width, numbins: 3}], dummycode: [1]}"
+    [X, M] = transformencode(target=D, spec=spec)
+    print(sum(lm(X, X[, 4], verbose=FALSE)))"""
+    text = explain(script, "--pilot", format="text")[1]
+    assert "pilot: ran" in text
+    assert "check.dml" not in text
+
+
 def test_an_earlier_run_teaches_ratios_and_no_sizes(explain):
     for name, rows in {"small.csv": 500, "large.csv": 10_000}.items():
         np.savetxt(name, np.random.default_rng(0).random((rows, 10)), delimiter=",", fmt="%.4f")

@@ -38,6 +38,8 @@ def notes_on(
     from_runs, others = [], []
     for span, text in made.forecast.assumptions:
         if assumption := by_text.get((place_of(span), text)):
+            if span.source.in_library and assumption.key == "taken" and assumption.value in (0, 1):
+                continue  # such as a library function's check of its arguments
             from_runs.append(
                 (assumption.key != "trips", span, worded(assumption, profiles, source))
             )
