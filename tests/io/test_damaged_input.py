@@ -90,7 +90,8 @@ def naive_elements(content, format_name):
         return {(i, j): float(x) for i, row in numbered for j, x in enumerate(row, 1)}
     if format_name == "libsvm":
         pairs = [(i, x.split(":")) for i, row in enumerate(rows, 1) for x in row.split()[1:]]
-        return {(i, float(j)): float(x) for i, (j, x) in pairs}
+        is_from_zero = any(float(j) == 0 for _, (j, _) in pairs)
+        return {(i, float(j) + is_from_zero): float(x) for i, (j, x) in pairs}
     triples = [map(float, x.split()) for x in rows[2 * (format_name == "mm") :]]
     return {(i, j): x for i, j, x in triples}
 
@@ -224,3 +225,18 @@ def test_a_comment_between_rows_that_blanks_divide(tmp_path):
     found, (warning,) = outcome(saved(tmp_path / "x.csv", "1 2\n# a note\n3 4\n"))
     assert found.tolist() == [[1, 2], [3, 4]]
     assert "line 2: lines that start with # are skipped" in warning
+
+
+def test_parquet_whose_statistics_contradict_its_schema_is_refused(tmp_path):
+    path = write(pa.table({"name": ["a", None]}), tmp_path / "x.parquet")
+    optional, required = b"\x25\x02\x18\x04name", b"\x25\x00\x18\x04name"
+    path.write_bytes(path.read_bytes().replace(optional, required))
+    assert "cannot read it as Parquet" in outcome(path, data_type="frame")[1]
+
+
+def test_a_ragged_row_that_is_not_utf8_gives_only_an_error(tmp_path, monkeypatch):
+    unraisable = []
+    monkeypatch.setattr("sys.unraisablehook", unraisable.append)
+    (path := tmp_path / "x.csv").write_bytes(b"a,1\n" * 50_000 + b"\x8a,1,2\n" + b"a,1\n" * 50_000)
+    assert "50001" in outcome(path, data_type="frame", header=False)[1].replace(",", "")
+    assert not unraisable

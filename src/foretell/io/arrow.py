@@ -42,3 +42,9 @@ def bytes_of(array: Any) -> bytes:
     _, offsets, data = array.buffers()
     ends = np.frombuffer(offsets, np.int32)[[array.offset, array.offset + len(array)]]
     return bytes(memoryview(data)[ends[0] : ends[1]]) if data else b""
+
+
+def validate_utf8(text: bytes) -> None:
+    """Raises ArrowInvalid unless the text is UTF-8, without copying it."""
+    buffers = [None, pa.py_buffer(np.array([0, len(text)], np.int64)), pa.py_buffer(text)]
+    pa.Array.from_buffers(pa.large_string(), 1, buffers).validate(full=True)

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from foretell.io.arrow import bytes_of, from_numpy, string, strings
+from foretell.io.arrow import bytes_of, from_numpy, string, strings, validate_utf8
 from foretell.io.costs import COPIES_TO_PARSE_A_FRAME
 from foretell.io.formats.csv.decimal_points import DecimalPointCheck
 from foretell.io.formats.csv.layout import Layout, find_layout
@@ -167,6 +167,7 @@ class _Reader(NamedTuple):
         layout, names = self.layout, list(map(str, range(width)))
         keeps_blank_lines = width == 1 and (self.keeps_empty_rows or layout.width > 1)
         is_r_style = layout.is_from_r and self.na_strings is None
+        validate_utf8(text)  # or else Arrow prints a traceback on its way to the handler below
         table = csv.read_csv(
             # Arrow drops a byte order mark at the start, where a piece may have it as text.
             pa.BufferReader(b"\xef\xbb\xbf" + text if text.startswith(b"\xef\xbb\xbf") else text),

@@ -51,7 +51,7 @@ class Decoder(NamedTuple):
             held = footer_bytes(stream) + _BYTES_FOR_AN_ARRAY * len(names)
             require_memory(held, self.room, f"{part.name}: a row of {len(names):,} columns")
             for group in groups:
-                bunches = self._bunches(file.metadata.row_group(group), names, stream, held)
+                bunches = self._bunches(file, group, names, stream, held)
                 readers = [self._decoded(file, group, x, height, types) for x in bunches]
                 rows = 0
                 for pieces in _side_by_side(readers):
@@ -66,14 +66,15 @@ class Decoder(NamedTuple):
                     raise part.error(f"expected {self.file.heights[group]:,} rows, found {rows:,}")
 
     def _bunches(
-        self, group: Any, names: list[str], stream: BinaryIO, held: float
+        self, file: Any, group: int, names: list[str], stream: BinaryIO, held: float
     ) -> list[list[str]]:
         """The columns, in runs that can be decoded at the same time."""
         most = min(PARQUET_DECODER_BYTES, _SHARE_FOR_DECODERS * self.room)
-        at_worst = COPIES_OF_A_PAGE * group.total_byte_size + BYTES_FOR_A_DECODER * len(names)
+        size = file.metadata.row_group(group).total_byte_size
+        at_worst = COPIES_OF_A_PAGE * size + BYTES_FOR_A_DECODER * len(names)
         if math.isinf(self.room) or at_worst <= most or not names:
             return [names]
-        needs = decoder_bytes(group, names, stream)
+        needs = decoder_bytes(file, group, names, stream)
         largest = max(names, key=needs.__getitem__)
         require_page_room(self.file.part, largest, held + needs[largest], self.room)
         return [names[run] for run in runs(needs.values(), most)]

@@ -50,15 +50,22 @@ class Extent(NamedTuple):
         return even + np.minimum(text, (stops - starts) * self.longest)
 
 
-def _chunks(group: Any, names: Collection[str]) -> Iterator[Any]:
-    chunks = map(group.column, range(group.num_columns))
-    return (x for x in chunks if x.path_in_schema in names)
+def _chunks(file: Any, group: int, names: Collection[str]) -> Iterator[Any]:
+    """The metadata of these columns in one row group. Arrow aborts the process if it is asked
+    for damaged metadata, but raises an error if it meets that in a read of no rows."""
+    schema, metadata = file.metadata.schema, file.metadata.row_group(group)
+    for at in range(metadata.num_columns):
+        if schema.column(at).path in names:
+            next(file.reader.iter_batches(0, [group], [at], use_threads=False), None)
+            yield metadata.column(at)
 
 
-def decoder_bytes(group: Any, names: Collection[str], stream: BinaryIO) -> dict[str, float]:
+def decoder_bytes(
+    file: Any, group: int, names: Collection[str], stream: BinaryIO
+) -> dict[str, float]:
     """The memory for each column while it is read: its dictionary and its largest page."""
     needs = dict.fromkeys(names, 0.0)
-    for chunk in _chunks(group, needs):
+    for chunk in _chunks(file, group, needs):
         held = chunk.total_uncompressed_size
         if held > _SMALL_CHUNK_BYTES:  # pages of numbers are all alike
             count = None if chunk.physical_type == "BYTE_ARRAY" else 2
@@ -86,7 +93,7 @@ def extents(
             group = coded.metadata.row_group(at)
             height, even, longest = group.num_rows, row_bytes, 0
             bands = np.zeros(-(-height // _ROWS_PER_BAND))
-            for name, chunk in {x.path_in_schema: x for x in _chunks(group, names)}.items():
+            for name, chunk in {x.path_in_schema: x for x in _chunks(coded, at, names)}.items():
                 is_text = chunk.physical_type == "BYTE_ARRAY"
                 is_coded = is_text and chunk.has_dictionary_page
                 is_coded &= not any("DELTA" in x for x in chunk.encodings)
