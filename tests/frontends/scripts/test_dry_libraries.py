@@ -316,3 +316,24 @@ def test_freed_real_arrays_do_not_stay_in_the_peak():
         np.ones(10**8).sum()
     """)
     assert report.peak == pytest.approx(8e8 + 50 * MB, abs=50 * MB)
+
+
+def test_a_class_whose_module_is_no_string_is_handled():
+    write(
+        """
+        class Function:  # as in some versions of Cython
+            __module__ = property(lambda self: "compiled")
+
+            def __call__(self, x):
+                return x + 1
+
+        plus_one = Function()
+        """,
+        "site-packages/compiled.py",
+    )
+    report = whole("""
+        import sys; sys.path.append("site-packages")
+        import compiled, numpy as np
+        y = compiled.plus_one(np.zeros(10**9))
+    """)
+    assert report.alive("y")["bytes"] == 8e9

@@ -20,6 +20,7 @@ from foretell.frontends.scripts.dry_run.hooks.pools import maker_for
 from foretell.frontends.scripts.dry_run.loops.iterators import LENGTHS, Counted
 from foretell.frontends.scripts.dry_run.operations.simulator import Simulator
 from foretell.frontends.scripts.dry_run.run import Run
+from foretell.frontends.scripts.dry_run.values.calls import class_module
 from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray, FakeObject
 
 _ON_NUMBERS = (float, int, complex, bool, min, max, sum, round, divmod, sorted, list, any, all)
@@ -127,7 +128,7 @@ class Callees:
     def is_library_array(self, kind: type) -> bool:
         """Whether operators and indexing on objects of this type may produce something large."""
         if kind not in self._are_arrays:
-            package = self._package(kind.__module__ or "")
+            package = self._package(class_module(kind))
             has_elements = hasattr(kind, "shape") or package in _INDEXERS
             self._are_arrays[kind] = (
                 package is not None
@@ -165,16 +166,16 @@ def _module_of(function: Any) -> str:
     if kind is MethodType and type(function.__func__) is FunctionType:
         function, kind = function.__func__, FunctionType
     elif owner is not None and not isinstance(owner, ModuleType):
-        return (owner if isinstance(owner, type) else type(owner)).__module__
+        return class_module(owner if isinstance(owner, type) else type(owner))
     if kind is FunctionType:
         return str(function.__globals__.get("__name__"))
     if (
         issubclass(kind, type)
         or kind is BuiltinFunctionType
-        or kind.__module__.startswith(("builtins", "_cython"))
+        or class_module(kind).startswith(("builtins", "_cython"))
     ):
         return getattr(function, "__module__", None) or ""
-    return kind.__module__
+    return class_module(kind)
 
 
 def _with_sample_values(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

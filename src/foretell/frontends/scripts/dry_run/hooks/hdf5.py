@@ -11,14 +11,14 @@ from foretell.forecast.external import Basis
 from foretell.frontends.scripts.dry_run.operations.files import read_member
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values import elements
-from foretell.frontends.scripts.dry_run.values.calls import Call
+from foretell.frontends.scripts.dry_run.values.calls import Call, class_module
 from foretell.frontends.scripts.dry_run.values.fake_arrays import Fake, FakeArray
 from foretell.frontends.scripts.dry_run.values.specs import ArraySpec
 from foretell.ops.work import Pace
 
 
 def is_data_set(value: Any) -> bool:
-    return type(value).__module__.startswith("h5py") and hasattr(value, "dtype")
+    return class_module(type(value)).startswith("h5py") and hasattr(value, "dtype")
 
 
 def read(run: Run, data: Any, key: Any) -> Any:

@@ -12,6 +12,7 @@ from foretell.frontends.scripts.dry_run.hooks import hdf5
 from foretell.frontends.scripts.dry_run.hooks.libraries import Libraries
 from foretell.frontends.scripts.dry_run.operations.simulator import Simulator
 from foretell.frontends.scripts.dry_run.run import Run
+from foretell.frontends.scripts.dry_run.values.calls import class_module
 from foretell.frontends.scripts.dry_run.values.fake_arrays import FAKE_TYPES
 
 _BASIC = frozenset((int, np.int64, np.int32, slice, type(None), type(...)))
@@ -38,7 +39,7 @@ class Indexed:
             return value[key]
         if hdf5.is_data_set(value):
             return hdf5.read(self._run, value, key)
-        package = type(value).__module__.partition(".")[0]
+        package = class_module(type(value)).partition(".")[0]
         return self._libraries.call(package, operator.getitem, value, key)
 
     def __setitem__(self, key: Any, new: Any) -> None:
@@ -47,5 +48,5 @@ class Indexed:
             value[key] = new
         else:
             self._libraries.call(
-                type(value).__module__.partition(".")[0], operator.setitem, value, key, new
+                class_module(type(value)).partition(".")[0], operator.setitem, value, key, new
             )

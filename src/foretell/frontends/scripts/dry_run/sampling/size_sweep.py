@@ -12,7 +12,7 @@ from foretell.frontends.scripts.dry_run.sampling.fitting import Fit, Probe
 from foretell.frontends.scripts.dry_run.sampling.points import Point, measured
 from foretell.frontends.scripts.dry_run.sampling.sample_inputs import Factory, SampleInputs, Source
 from foretell.frontends.scripts.dry_run.sampling.sizing import Groups, Sizes
-from foretell.frontends.scripts.dry_run.values.calls import Call, CallError
+from foretell.frontends.scripts.dry_run.values.calls import Call, CallError, class_module
 
 LEAST_BYTES, MOST_BYTES = 25e6, 200e6
 """The bytes that one point may take, when memory is short and when it is not."""
@@ -192,5 +192,5 @@ def _full_name(call: Call) -> str:
     if call.args and module.startswith(("_operator", "builtins", "foretell")):
         first = call.args[0]
         kind = first.kind if type(first) is Factory else type(first)
-        module = "numpy" if kind.__module__.startswith("foretell") else kind.__module__
+        module = "numpy" if class_module(kind).startswith("foretell") else class_module(kind)
     return f"{module}.{call.name}"

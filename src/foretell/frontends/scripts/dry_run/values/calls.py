@@ -65,10 +65,17 @@ class Call(NamedTuple):
         return Call(Access((function.__name__,), operator.call), (owner, *self.args), self.kwargs)
 
 
+def class_module(kind: type) -> str:
+    """The name of a class's module. In some versions of Cython, the class of its functions has a
+    descriptor in that place."""
+    module = kind.__module__
+    return module if isinstance(module, str) else "_cython"
+
+
 def _items(value: Any) -> Any:
     """Returns a container's items, or None for any other value."""
     kind = type(value)
-    if kind in _SCALARS or kind.__module__.startswith("foretell"):
+    if kind in _SCALARS or class_module(kind).startswith("foretell"):
         return None
     if kind is slice:
         return value.start, value.stop, value.step
