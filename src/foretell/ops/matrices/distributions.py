@@ -47,6 +47,12 @@ def _f_probability(x: Any, lower: bool, df1: float, df2: float) -> Any:
     return np.where(x == math.inf, float(lower), tail)
 
 
+def _f_quantile(p: Any, lower: bool, df1: float, df2: float) -> Any:
+    degrees = (df1, df2) if lower else (df2, df1)
+    quantile = np.where(p == 0, 0.0, special.fdtri(*degrees, p))  # SciPy 1.15 gives NaN at 0
+    return quantile if lower else 1 / quantile
+
+
 def _chisq_probability(x: Any, lower: bool, df: float) -> Any:
     return (special.gammainc if lower else special.gammaincc)(df / 2, np.maximum(x, 0) / 2)
 
@@ -74,7 +80,7 @@ _DISTRIBUTIONS = {
     "f": _Distribution(
         {"df1": REQUIRED, "df2": REQUIRED},
         _f_probability,
-        lambda p, lower, m, n: special.fdtri(m, n, p) if lower else 1 / special.fdtri(n, m, p),
+        _f_quantile,
         flops=600,
     ),
     "chisq": _Distribution(
