@@ -118,7 +118,7 @@ from tests.backends import test_element_math as tests
 jit._llvm().get_host_cpu_name = lambda: "x86-64"
 jit._host_features = lambda: ""
 for op in ("exp", "log", "floor", "ceil", "%/%"):
-    tests.test_every_cell_operator_on_edge_values(op, tests.CELL_OPERATORS[op])
+    tests.test_every_element_operator_on_edge_values(op, tests.ELEMENT_OPERATORS[op])
 tests.test_remainder_is_exact(2)
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])

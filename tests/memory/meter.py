@@ -44,7 +44,10 @@ ENVIRONMENT = {
 _SPAN = Span(Source("case", "case"), 0, 4, 0)
 _LIBRARIES = ("pandas", "pyarrow.csv", "pyarrow.parquet", "numpy.fft", "scipy.fft")
 _MORE_LIBRARIES = ("scipy.linalg", "scipy.sparse.linalg", "scipy.special", "pyarrow.dataset")
-_NOT_NEEDED = ("llvm", "cuda", "dask", "federated", "reports", "arrays", "python", "__main__")
+_NOT_NEEDED = (
+    "cuda", "dask", "federated", "reports", "arrays", "python", "scripts", "torch", "onnx",
+    "__main__",
+)  # fmt: skip
 NOISE = 2e6
 _LEAST_ROOM = 8e6
 
