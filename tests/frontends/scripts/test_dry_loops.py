@@ -303,19 +303,20 @@ def test_a_clock_with_an_adaptive_step_still_ends_its_loop():
     assert "the loop runs 40 iterations, judging by sample values" in report.assumed
 
 
-def test_the_arrays_of_skipped_iterations_belong_to_the_line_that_makes_them():
-    report = looped("""
+@pytest.mark.parametrize("period", [20, 100, 2000])
+def test_the_arrays_of_skipped_iterations_belong_to_the_line_that_makes_them(period):
+    report = looped(f"""
         frames = []
         for step in range(10**6):
             u *= 0.5
-            if step % 2000 == 0:
+            if step % {period} == 0:
                 frame = u + 1
                 frames.append(frame)
         del frame
         movie = np.ones(10**10)
     """)
     frames = report.alive("frames[...]")
-    assert (frames["copies"], frames["line"]) == (pytest.approx(500, abs=5), 9)
+    assert (frames["copies"], frames["line"]) == (pytest.approx(10**6 / period, rel=0.01), 9)
     assert "first use of memory" not in [x["opcode"] for x in report.line("if step")["operators"]]
 
 

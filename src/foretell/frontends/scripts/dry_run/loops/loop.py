@@ -215,21 +215,31 @@ class Loop:
 
     def _stretch(self) -> Batches[IterationCosts | None]:
         """Runs a stretch of usual iterations and returns their costs. Rare ones are measured
-        separately."""
-        iterations, costs = self._iterations, IterationCosts()
+        separately. The stretch covers whole periods of any extra work that is not rare."""
+        iterations, periods, costs = self._iterations, self.periods, IterationCosts()
         seconds = self._budget / _STRETCHES_IN_A_BUDGET
-        while costs.real_seconds < seconds * 0.8 and ((left := self._left()) is None or left > 1):
-            if kind := self.periods.kind_of(iterations.started):
+        while (left := self._left()) is None or left > 1:
+            is_time_up = costs.real_seconds >= seconds * 0.8
+            rest_of_period = -round(costs.iterations) % periods.longest_usual()
+            if is_time_up and (not rest_of_period or costs.real_seconds >= self._budget):
+                break
+            if kind := periods.kind_of(iterations.started):
                 self._rare[kind] = yield from iterations.measured(0, 1, may_run_original=False)
                 continue
-            most = self.periods.next_picked(iterations.started) - iterations.started
+            most = periods.next_picked(iterations.started) - iterations.started
             most = min(most, max(iterations.started, 2) if left is None else left - 1)
             is_sure = not any(self._exits.values())
             more = yield from iterations.measured(
-                seconds - costs.real_seconds, most, may_run_original=is_sure
+                (self._budget if is_time_up else seconds) - costs.real_seconds,
+                min(most, rest_of_period) if is_time_up else most,
+                may_run_original=is_sure,
             )
             costs = costs.plus(more)
-            self.periods.shortest = seconds / 4 * more.iterations / more.real_seconds
+            # Costs from before and after a change of what is usual must not be mixed.
+            if iterations.followed == iterations.started and periods.count_as_usual(
+                seconds / 4 * more.iterations / more.real_seconds
+            ):
+                costs = IterationCosts()
             if left is None and not is_sure:
                 break
         if not costs.iterations:

@@ -16,7 +16,7 @@ class Periods:
     def __init__(self) -> None:
         self._tests: dict[int, tuple[int, int] | None] = {}
         """Each condition's period and first iteration, or None if the condition is not periodic."""
-        self.shortest = 2.0
+        self._shortest = 2.0
         """A shorter period recurs often enough to count as part of the usual iteration."""
 
     def add(self, test: int, iteration: int, dividend: int, period: int) -> None:
@@ -25,7 +25,16 @@ class Periods:
             self._tests[test] = None
 
     def _rare(self) -> dict[int, tuple[int, int]]:
-        return {k: x for k, x in self._tests.items() if x and x[0] >= max(self.shortest, 2)}
+        return {k: x for k, x in self._tests.items() if x and x[0] >= self._shortest}
+
+    def count_as_usual(self, shorter_than: float) -> bool:
+        """Makes the shorter periods part of the usual iteration. Returns whether any was rare."""
+        rare_before, self._shortest = len(self._rare()), max(self._shortest, shorter_than)
+        return len(self._rare()) < rare_before
+
+    def longest_usual(self) -> int:
+        periods = (x[0] for x in self._tests.values() if x and x[0] < self._shortest)
+        return max(periods, default=1)
 
     def kind_of(self, iteration: int) -> Kind:
         return frozenset(
