@@ -16,6 +16,7 @@ from foretell.ops.storage import (
     created_info,
     dense,
     from_csr,
+    index_type,
     prefers_sparse,
     row_of_each_entry,
     valid_matrix,
@@ -69,7 +70,9 @@ def _transpose(matrix: Matrix) -> Matrix:
 
 def _transpose_cost(result: Info, matrix: Info) -> Work:
     if matrix.sparse:
-        return one_pass(10)(result, matrix)
+        index_bytes = matrix.bytes - ELEMENT_BYTES * matrix.stored_elements
+        # Older versions of SciPy copy the indexes first.
+        return one_pass(10)(result, matrix)._replace(rare_scratch=max(0.0, index_bytes))
     if 1 in (matrix.max_rows, matrix.max_cols):
         return no_work()
     return one_pass(5)(result, matrix)._replace(shared=is_banded(matrix.max_rows, matrix.max_cols))
@@ -139,7 +142,8 @@ def diagonal_matrix(values: Dense) -> Matrix:
     side = len(values)
     if not prefers_sparse(side, side, side):
         return np.diag(values)
-    return valid_matrix(sp.diags_array(values, format="csr"))
+    starts = np.arange(side + 1, dtype=index_type(side))
+    return from_csr(values.astype(np.float64), starts[:-1].copy(), starts, (side, side))
 
 
 def _diag_rule(x: Info) -> Info:
