@@ -71,6 +71,7 @@ def _any_vector_width(seed, monkeypatch):
 
 @pytest.mark.usefixtures("_any_vector_width")
 @pytest.mark.parametrize("seed", seeds(400))
+@pytest.mark.slow
 def test_every_plan_agrees_with_the_dense_reference(seed):
     streamed = [streamed_plan(seed)] * (seed // 4 % 10 < 3)
     assert_plans_agree(seed, plans_in_memory(seed) + streamed)

@@ -183,6 +183,7 @@ def test_the_federated_page_trains_a_model_and_prints_what_it_shows(tmp_path, mo
     assert '"released": [{"result_of": "<gram>"' in Path("north.log").read_text()
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_and_shows_its_cells_in_a_plan(tmp_path):
     notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", as_version=4)
     assert not any(cell.get("outputs") for cell in notebook.cells)

@@ -41,6 +41,7 @@ def test_a_csv_file_with_no_metadata(tmp_path):
         (b"1,", 20, ", columns=[1]", "splitting lines this long needs"),
     ],
 )
+@pytest.mark.slow
 def test_a_small_file_that_unpacks_vastly_is_refused(tmp_path, piece, repeats, options, message):
     (tmp_path / "x.csv.gz").write_bytes(gzip.compress(piece * 2**19) * repeats)
     (tmp_path / "job.dml").write_text(f'print(nrow(read("x.csv.gz"{options})))')

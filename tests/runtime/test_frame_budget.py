@@ -77,6 +77,7 @@ def bound_and_peak(folder, text):
     "source",
     ['read("n.parquet", data_type="frame")', "as.frame(rand(rows=4e5, cols=2, seed=1))"],
 )
+@pytest.mark.slow
 def test_a_frame_with_a_limit_on_its_text_has_a_true_bound(tmp_path, source):
     table = pa.table(dict(zip("ab", np.random.default_rng(0).random((2, 400_000)), strict=True)))
     pyarrow.parquet.write_table(table, tmp_path / "n.parquet")

@@ -42,6 +42,7 @@ def assert_compiles(plans, architecture):
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.slow
 def test_each_kind_of_kernel_on_matrices_compiles(architecture):
     assembly = assert_compiles([array_plan(x, 100_000) for x in KINDS.values()], architecture)
     assert "atom." not in assembly

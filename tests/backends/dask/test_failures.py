@@ -180,6 +180,7 @@ def test_a_worker_without_foretell(empty, hire):
 
 
 @pytest.mark.parametrize("listens", [False, True])
+@pytest.mark.slow
 def test_a_scheduler_that_cannot_be_reached(tmp_path, listens):
     (script := tmp_path / "job.dml").write_text(SUM)
     environment = {**os.environ, "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "1s"}
@@ -228,6 +229,7 @@ def test_a_full_disk_is_named_and_nothing_is_left(tmp_path):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["interrupt", "kill"])
+@pytest.mark.slow
 def test_nothing_outlives_the_driver(how, spawn, tmp_path):
     script, scratch = tmp_path / "job.dml", tmp_path / "scratch"
     script.write_text("X = seq(1, 99)\nwhile (TRUE) { X = sqrt(X)\nprint(sum(X)) }")

@@ -120,6 +120,7 @@ def test_a_constant_power(exponent, launches):
 
 
 @pytest.mark.parametrize("number", [0, 1, 3, 8, 70, -1, -5])
+@pytest.mark.slow
 def test_integers_with_a_constant_divisor_or_count(number, launches):
     for function in (np.floor_divide, np.remainder, np.fmod, np.left_shift, np.right_shift):
         for dtype in ("int8", "int64", *["uint16"] * (number >= 0)):

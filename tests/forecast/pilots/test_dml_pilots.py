@@ -128,6 +128,7 @@ def test_files_of_one_height_are_sampled_in_step(explain, monkeypatch, name, is_
 
 
 @pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.slow
 def test_a_sampled_frame_keeps_its_names_and_its_records(explain, monkeypatch, is_large):
     if is_large:
         monkeypatch.setattr("foretell.execution.pilots.files._MOST_BYTES_READ_WHOLE", 0)

@@ -13,6 +13,7 @@ UFUNCS = [x.ufunc for x in FUNCTIONS.values() if f"{'d' * x.arity}->" in " ".joi
 
 
 @pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda x: x.__name__)
+@pytest.mark.slow
 def test_each_ufunc_has_numpys_values_at_the_edges(ufunc):
     operands = np.array(list(itertools.product(EDGES, repeat=ufunc.nin))).T.copy()
     # The further step makes a kernel of it.

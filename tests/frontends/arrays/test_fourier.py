@@ -25,6 +25,7 @@ def some_call(random, ndim):
 
 
 @pytest.mark.parametrize("seed", seeds(8))
+@pytest.mark.slow
 def test_agrees_with_numpy(seed):
     random = np.random.default_rng(seed)
     for _ in range(25):

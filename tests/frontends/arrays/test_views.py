@@ -53,6 +53,7 @@ def like(array):
 
 
 @pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
+@pytest.mark.slow
 def test_generated_chains_of_views_agree_with_numpy():
     rng, compared, in_doubt = np.random.default_rng(0), 0, 0
     for _ in range(PROGRAMS):

@@ -67,6 +67,7 @@ def test_the_report_says_what_its_totals_are_of(explain):
     assert "warm session" in out
 
 
+@pytest.mark.slow
 def test_an_input_or_a_dimension_settles_the_shapes():
     path = saved(NETWORK, WEIGHTS)
     by_name, by_input = explain_onnx(path, {"batch": 8}), explain_onnx(path, {"x": (8, 3, 32, 32)})

@@ -50,6 +50,7 @@ def layouts_of(result):
 
 
 @pytest.mark.parametrize("name", CALLS)
+@pytest.mark.slow
 def test_does_what_the_function_does(name):
     def function(x):
         return CALLS[name](x * 2)

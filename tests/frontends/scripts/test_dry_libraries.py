@@ -79,6 +79,7 @@ def test_tables_are_sized_by_a_sample():
     assert not Path("out.csv").exists()
 
 
+@pytest.mark.slow
 def test_a_fitted_model_has_attributes_of_the_full_size():
     report = whole("""
         import numpy as np
@@ -200,6 +201,7 @@ def test_a_sparse_matrix_from_triplets_holds_them_all():
     assert report.line("A =")["bytes"] == pytest.approx(12.4e9, rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_callback_finds_its_own_arrays_shrunk():
     whole("""
         import numpy as np

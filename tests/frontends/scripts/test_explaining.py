@@ -191,6 +191,7 @@ def scaled(x, factor):
     return x[:, None] * x
 
 
+@pytest.mark.slow
 def test_a_call_takes_placeholders_and_leaves_real_arrays_unchanged():
     plan = ft.explain_call(scaled, ft.placeholder(10**5, np.float32), factor=2)
     assert plan.peak_bytes == pytest.approx(40e9, rel=0.01)
@@ -204,6 +205,7 @@ def test_a_call_takes_placeholders_and_leaves_real_arrays_unchanged():
     assert [x["actual"]["calls"] for x in measured["lines"] if x["code"] == "x *= factor"] == [1]
 
 
+@pytest.mark.slow
 def test_the_callers_own_memory_is_not_held_against_a_call():
     def slowly(x):
         return sum(k * k for k in range(10**7)) * x.sum()

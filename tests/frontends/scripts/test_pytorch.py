@@ -170,6 +170,7 @@ def test_a_long_epoch_of_a_large_network(capsys):
 
 
 @needs_torch
+@pytest.mark.slow
 def test_the_same_on_a_card():
     report = whole(TRAINING, settings=Settings(gpu="t4"), time_limit=10)
     jsonschema.validate(report.document, SCHEMA)

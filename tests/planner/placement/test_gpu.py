@@ -231,6 +231,7 @@ def layers(dtype, count=40):
     return x.sum((1, 2))
 
 
+@pytest.mark.slow
 def test_arrays_are_sized_moved_and_priced_in_their_own_dtype():
     narrow, wide = (json.loads(on_arrays(layers(x)).to_json()) for x in ("float32", "float64"))
     size = 64 * 4000 * 512 * 4

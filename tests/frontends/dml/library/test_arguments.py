@@ -59,6 +59,7 @@ WITH_NAN = np.where(X == 3, np.nan, X)
         ("als", (X, 1, "L1"), "regType must be"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_argument_is_named(name, arguments, message):
     with pytest.raises(ScriptError, match=message):
         call(name, 1, *arguments)

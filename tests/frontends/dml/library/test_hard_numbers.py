@@ -41,6 +41,7 @@ def test_distances_keep_wide_data_sparse():
 
 @storages
 @pytest.mark.parametrize("unit", [1, 2.0**-700, 2.0**700])
+@pytest.mark.slow
 def test_clusters_that_lie_close_together_far_from_the_origin(store, unit):
     centres = np.array([[1e12, 0, 0], [1e12 + 8, 0, 0], [-1e12, 0, 5], [-1e12, 8, 0]])
     member = np.arange(200) % 4
@@ -90,6 +91,7 @@ def test_an_intercept_absorbs_any_offset(name, icpt, store):
 
 @units
 @pytest.mark.parametrize("name", ["lmDS", "lmCG", "multiLogReg"])
+@pytest.mark.slow
 def test_standardising_absorbs_any_unit(name, unit):
     found, plain = (
         call(name, 1, x, labels(X, 3), 2, tol=1e-12, verbose=False) for x in (X * unit, X)
