@@ -324,7 +324,8 @@ def test_iterations_that_grow_are_summed_after_a_slow_start():
     report = looped("""
         import select
         for i in range(10**5):
-            select.select([], [], [], 0.8 * (i == 30))  # the dry run really waits here
+            # The dry run really waits here. The short wait makes a stretch start just before.
+            select.select([], [], [], 0.001 * (i == 28) + 0.8 * (i == 30))
             time.sleep(i * 1e-3)
     """)
     assert report.line("time.sleep")["seconds"] == pytest.approx(5e6, rel=0.05)

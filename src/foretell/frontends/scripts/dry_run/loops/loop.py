@@ -81,6 +81,7 @@ class Loop:
                 min(self._budget, self._running[-1]._for_an_iteration()), _LEAST_BUDGET
             )
         self._running.append(self)
+        self._entered_at = perf_counter()
         self._totals, self._doubt = run.ledger.totals(), run.ledger.doubtful_seconds
         if run.job.assumptions and (given := run.given("trips", self._statement)) is not None:
             self._end, self._is_given = int(given), True
@@ -265,7 +266,10 @@ class Loop:
         if most_gaps == _MOST_GAPS and self._running == [self]:
             # Only a second stretch shows whether the iterations grow, so it may exceed the budget.
             time_left = self._run.job.time_limit - self._run.seconds_against_the_limit()
-            if usual.real_seconds < usual.iterations * time_left * _SHARE_FOR_A_LATE_ITERATION:
+            # One slow iteration may dominate a short stretch, but less so the whole loop so far.
+            mean = (perf_counter() - self._entered_at) / self._iterations.followed
+            each = min(mean, usual.real_seconds / usual.iterations)
+            if each < time_left * _SHARE_FOR_A_LATE_ITERATION:
                 gaps = max(gaps, 1)
         stretch = max(1, int(usual.iterations)) + 1
         count = (left - gaps * stretch) // gaps if gaps > 0 else left - 1
