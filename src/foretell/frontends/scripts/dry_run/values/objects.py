@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from foretell.frontends.scripts.dry_run.values.calls import class_module
+
 _MOST_OBJECTS_SEARCHED = 300
 PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.dtype, type, Enum, set)
 
 
 def is_table(value: Any) -> bool:
     """Whether the value is a real object of pandas, or a sparse matrix."""
-    return str(type(value).__module__).startswith(("pandas", "scipy.sparse"))
+    return class_module(type(value)).startswith(("pandas", "scipy.sparse"))
 
 
 def shape_of(value: Any) -> tuple[int, ...] | None:
